@@ -69,7 +69,7 @@ public final class Bootstrap extends AbstractBootstrap<Bootstrap> {
     Recipe recipe = recipe(false);
     Dispatcher loop = required(group).next().dispatcher;
     var channel = new Channel(loop, recipe);
-    var future = new LoopFuture<Channel>(() -> loop.isCurrent() || channel.inHandlerThread());
+    var future = new LoopFuture<Channel>(channel::dependsOnCaller);
     channel.connecting = future;
     Callbacks.Callback onConnect =
         Callbacks.completion(

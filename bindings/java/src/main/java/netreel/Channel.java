@@ -99,7 +99,7 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
   public synchronized CompletableFuture<Void> closeFuture() {
     // One that a caller has completed or timed out is no use to the next.
     if (closeFuture == null || closeFuture.isDone()) {
-      var future = new LoopFuture<Void>(() -> dispatcher.isCurrent() || inHandlerThread());
+      var future = new LoopFuture<Void>(this::dependsOnCaller);
       if (!addCloseListener(() -> future.complete(null))) {
         future.complete(null);
       }
@@ -278,6 +278,11 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
     return (strand == null ? dispatcher.isCurrent() : strand.isCurrent()) && started;
   }
 
+  /** Whether the channel's events stand still while the caller waits. */
+  boolean dependsOnCaller() {
+    return dispatcher.loop.dependsOnCaller() || inHandlerThread();
+  }
+
   /** Queues a task for the handlers' thread. Returns false if the loop has ended. */
   boolean handOver(Runnable task) {
     if (strand == null) {
@@ -374,6 +379,9 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
     }
     if (waiting != null) {
       waiting.forEach(Runnable::run);
+    }
+    if (strand != null) {
+      dispatcher.loop.parent().lifetime.pooledChannels.remove(this);
     }
   }
 }

@@ -143,8 +143,7 @@ public final class ChannelGroup extends AbstractSet<Channel> {
   public CompletableFuture<Void> close() {
     Channel[] members = members();
     var closed =
-        new LoopFuture<Void>(
-            () -> Arrays.stream(members).anyMatch(member -> member.dispatcher.isCurrent()));
+        new LoopFuture<Void>(() -> Arrays.stream(members).anyMatch(Channel::dependsOnCaller));
     Arrays.stream(members).forEach(Channel::close);
     CompletableFuture.allOf(
             Arrays.stream(members).map(Channel::closeFuture).toArray(CompletableFuture<?>[]::new))

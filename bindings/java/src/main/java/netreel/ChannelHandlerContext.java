@@ -143,6 +143,11 @@ public final class ChannelHandlerContext extends ChannelOutboundInvoker {
               channel.strand.execute(this::run);
             }
           }
+
+          @Override
+          boolean dependsOnCaller() {
+            return channel.dependsOnCaller();
+          }
         };
     if (adopt(timer)) {
       queue.addOrCancel(timer);

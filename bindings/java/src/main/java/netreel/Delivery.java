@@ -13,7 +13,7 @@ final class Delivery {
   private final AtomicInteger parts = new AtomicInteger(1);
 
   Delivery(Channel channel) {
-    future = new LoopFuture<>(channel.dispatcher::isCurrent);
+    future = new LoopFuture<>(channel.dispatcher.loop::dependsOnCaller);
     recipient = null;
   }
 

@@ -24,6 +24,7 @@ public final class EmbeddedChannel implements AutoCloseable {
   public EmbeddedChannel(ChannelHandler... handlers) {
     List<HandlerFactory> factories = Arrays.stream(handlers).map(EmbeddedChannel::factory).toList();
     var recipe = new Recipe(factories, null, ChannelOptions.DEFAULTS, null, false, this);
+    dispatcher.loop.owner = Thread.currentThread();
     channel = new Channel(dispatcher, recipe);
     long[] options = recipe.options.values();
     id =

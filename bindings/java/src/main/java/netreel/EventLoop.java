@@ -9,6 +9,9 @@ public final class EventLoop extends LoopExecutor {
   final Dispatcher dispatcher;
   private final EventLoopGroup parent;
 
+  /** The thread that runs an embedded loop, once that is known. */
+  volatile Thread owner;
+
   EventLoop(EventLoopGroup parent, long id, EventLoopGroup.Builder options) {
     this.parent = parent;
     dispatcher = new Dispatcher(this, id, options, parent == null);
@@ -41,6 +44,11 @@ public final class EventLoop extends LoopExecutor {
   @Override
   public boolean inEventLoop() {
     return dispatcher.isCurrent();
+  }
+
+  @Override
+  boolean dependsOnCaller() {
+    return inEventLoop() || owner == Thread.currentThread();
   }
 
   @Override

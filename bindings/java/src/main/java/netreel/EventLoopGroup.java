@@ -107,6 +107,11 @@ public final class EventLoopGroup extends LoopExecutor
     return current != null && current.parent() == this;
   }
 
+  @Override
+  boolean dependsOnCaller() {
+    return inEventLoop() || loops.get(0).dependsOnCaller();
+  }
+
   /** The totals of the loops' counters, after shutdown too. */
   @Override
   public Metrics metrics() {
@@ -137,12 +142,12 @@ public final class EventLoopGroup extends LoopExecutor
     return lifetime.future();
   }
 
-  /** Shuts down gracefully and, except on one of the group's loops, waits for its threads. */
+  /** Shuts down gracefully and, except on its loops or in its handlers, waits for its threads. */
   @Override
   public void close() {
     shutdownGracefully();
     try {
-      if (!inEventLoop() && !lifetime.awaitShutdown()) {
+      if (!lifetime.isHeldUpByCaller() && !lifetime.awaitShutdown()) {
         Log.warn("a handler or task is still running at the shutdown deadline");
       }
     } catch (InterruptedException interruption) {

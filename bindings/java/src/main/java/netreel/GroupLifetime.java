@@ -2,13 +2,16 @@ package netreel;
 
 import java.time.Duration;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Predicate;
 
 /** A group's threads and its end, which comes when the native loops and those threads are done. */
 final class GroupLifetime {
@@ -24,6 +27,9 @@ final class GroupLifetime {
   private final CountDownLatch over = new CountDownLatch(1);
   private final LoopFuture<Void> terminated;
 
+  /** Searched only before a wait, so that running a pooled handler need not mark its thread. */
+  final Set<Channel> pooledChannels = ConcurrentHashMap.newKeySet();
+
   /** The native group, and each loop that has Java work left. */
   private final AtomicInteger parties;
 
@@ -35,7 +41,16 @@ final class GroupLifetime {
     this.factory = factory;
     this.embedded = embedded;
     parties = new AtomicInteger(embedded ? 2 : 1);
-    terminated = new LoopFuture<>(group::inEventLoop);
+    terminated = new LoopFuture<>(() -> group.dependsOnCaller() || isHeldUpByCaller());
+  }
+
+  /** Whether the caller is in a task or a handler, whose end the shutdown waits for. */
+  boolean isHeldUpByCaller() {
+    return group.inEventLoop() || isInPooledHandler(channel -> true);
+  }
+
+  boolean isInPooledHandler(Predicate<Channel> among) {
+    return pooledChannels.stream().anyMatch(one -> one.strand.isCurrent() && among.test(one));
   }
 
   void startThread(Dispatcher dispatcher, String name) {
@@ -76,13 +91,14 @@ final class GroupLifetime {
     if (isOver()) {
       return false;
     }
-    Dispatcher dispatcher = group.loops().get(0).dispatcher;
+    EventLoop loop = group.loops().get(0);
+    Dispatcher dispatcher = loop.dispatcher;
     boolean finished =
         dispatcher.drive(
             () -> {
               boolean last = Native.loopRunOnce(dispatcher, dispatcher.id, timeoutNanos);
-              if (threads.isEmpty()) {
-                threads.add(Thread.currentThread());
+              if (loop.owner == null) {
+                loop.owner = Thread.currentThread();
               }
               if (last) {
                 dispatcher.finish();
@@ -97,7 +113,8 @@ final class GroupLifetime {
 
   /** Whether the loop is embedded, and is this thread's or nobody's yet. */
   boolean isRunByCaller() {
-    return embedded && (threads.isEmpty() || threads.contains(Thread.currentThread()));
+    Thread owner = group.loops().get(0).owner;
+    return embedded && (owner == null || owner == Thread.currentThread());
   }
 
   /** Returns false if the time ran out first. Another thread may complete {@code goal}. */
@@ -155,7 +172,7 @@ final class GroupLifetime {
   }
 
   boolean await(long timeoutNanos) throws InterruptedException {
-    LoopFuture.checkWait(terminated, group::inEventLoop);
+    LoopFuture.checkWait(terminated, this::isHeldUpByCaller);
     long began = System.nanoTime();
     if (isRunByCaller()) {
       long left = Math.max(0, timeoutNanos);
@@ -168,7 +185,7 @@ final class GroupLifetime {
       return false;
     }
     for (Thread thread : threads) {
-      if (!embedded && thread != Thread.currentThread()) {
+      if (thread != Thread.currentThread()) {
         TimeUnit.NANOSECONDS.timedJoin(thread, timeoutNanos - (System.nanoTime() - began));
       }
     }

@@ -1,6 +1,7 @@
 package netreel;
 
 import java.time.Duration;
+import java.util.Collection;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.AbstractExecutorService;
@@ -32,6 +33,9 @@ public abstract sealed class LoopExecutor extends AbstractExecutorService
   public abstract Metrics metrics();
 
   abstract EventLoopGroup group();
+
+  /** Whether a loop stands still while the caller waits: it is on it, or runs it between calls. */
+  abstract boolean dependsOnCaller();
 
   /**
    * Queues a task. One that is accepted runs, at shutdown too.
@@ -109,6 +113,20 @@ public abstract sealed class LoopExecutor extends AbstractExecutorService
   }
 
   @Override
+  public final <T> T invokeAny(Collection<? extends Callable<T>> tasks)
+      throws InterruptedException, ExecutionException {
+    LoopFuture.checkWait(dependsOnCaller());
+    return super.invokeAny(tasks);
+  }
+
+  @Override
+  public final <T> T invokeAny(Collection<? extends Callable<T>> tasks, long timeout, TimeUnit unit)
+      throws InterruptedException, ExecutionException, TimeoutException {
+    LoopFuture.checkWait(dependsOnCaller());
+    return super.invokeAny(tasks, timeout, unit);
+  }
+
+  @Override
   protected final <T> RunnableFuture<T> newTaskFor(Runnable task, T value) {
     return newTaskFor(Executors.callable(task, value));
   }
@@ -118,14 +136,14 @@ public abstract sealed class LoopExecutor extends AbstractExecutorService
     return new FutureTask<>(task) {
       @Override
       public T get() throws InterruptedException, ExecutionException {
-        LoopFuture.checkWait(this, LoopExecutor.this::inEventLoop);
+        LoopFuture.checkWait(this, LoopExecutor.this::dependsOnCaller);
         return super.get();
       }
 
       @Override
       public T get(long timeout, TimeUnit unit)
           throws InterruptedException, ExecutionException, TimeoutException {
-        LoopFuture.checkWait(this, LoopExecutor.this::inEventLoop);
+        LoopFuture.checkWait(this, LoopExecutor.this::dependsOnCaller);
         return super.get(timeout, unit);
       }
     };

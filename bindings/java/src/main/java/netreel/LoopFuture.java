@@ -16,7 +16,11 @@ final class LoopFuture<T> extends CompletableFuture<T> {
   }
 
   static void checkWait(Future<?> future, BooleanSupplier onCompletingThread) {
-    if (!future.isDone() && onCompletingThread.getAsBoolean()) {
+    checkWait(!future.isDone() && onCompletingThread.getAsBoolean());
+  }
+
+  static void checkWait(boolean wouldHang) {
+    if (wouldHang) {
       throw new IllegalStateException(
           "this thread must complete the future, so it cannot wait for it; use whenComplete");
     }

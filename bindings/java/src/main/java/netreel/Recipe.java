@@ -95,6 +95,9 @@ final class Recipe {
       channel.id = Native.contextChannel(context);
       channel.context = context;
       dispatcher.channels.add(channel);
+      if (channel.strand != null) {
+        dispatcher.loop.parent().lifetime.pooledChannels.add(channel);
+      }
       return channel;
     }
 

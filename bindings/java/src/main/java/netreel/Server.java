@@ -15,6 +15,7 @@ public final class Server implements AutoCloseable {
 
   private final List<EventLoopGroup> groups;
   private final BooleanSupplier onItsLoops;
+  private final BooleanSupplier inItsPooledHandler;
   private final Predicate<SocketAddress> acceptFilter;
   private final LoopFuture<Void> closed;
   private String address;
@@ -22,10 +23,15 @@ public final class Server implements AutoCloseable {
   /** The native handle. */
   long id;
 
-  Server(EventLoopGroup boss, EventLoopGroup workers, Predicate<SocketAddress> acceptFilter) {
+  Server(
+      EventLoopGroup boss,
+      EventLoopGroup workers,
+      Recipe recipe,
+      Predicate<SocketAddress> acceptFilter) {
     this.acceptFilter = acceptFilter;
     groups = List.of(boss, workers);
-    onItsLoops = () -> boss.inEventLoop() || workers.inEventLoop();
+    onItsLoops = () -> boss.dependsOnCaller() || workers.dependsOnCaller();
+    inItsPooledHandler = () -> workers.lifetime.isInPooledHandler(one -> one.recipe == recipe);
     closed = new LoopFuture<>(onItsLoops);
   }
 
@@ -79,7 +85,8 @@ public final class Server implements AutoCloseable {
    */
   public CompletableFuture<Void> drain(Duration timeout) {
     long nanos = Checks.timeout(timeout, "timeout");
-    var drained = new LoopFuture<Void>(onItsLoops);
+    var drained =
+        new LoopFuture<Void>(() -> onItsLoops.getAsBoolean() || inItsPooledHandler.getAsBoolean());
     Callbacks.handOverVoid(
         Callbacks.completion(none -> drained.complete(null)),
         token -> Native.serverDrain(id, nanos, token));

@@ -116,7 +116,7 @@ public final class ServerBootstrap extends AbstractBootstrap<ServerBootstrap> {
       Checks.flag(acceptFilter != null)
     };
     Recipe recipe = recipe(false);
-    var server = new Server(boss, workers, acceptFilter);
+    var server = new Server(boss, workers, recipe, acceptFilter);
     long[] channel = recipe.options.values();
     return Errors.declaring(
         () ->

@@ -54,6 +54,11 @@ class Timer<V> implements ScheduledFuture<V> {
     run();
   }
 
+  /** Whether the task cannot run while the caller waits. */
+  boolean dependsOnCaller() {
+    return timers.loop().dependsOnCaller();
+  }
+
   final void run() {
     if (!STATE.compareAndSet(this, WAITING, RUNNING)) {
       return;
@@ -115,7 +120,7 @@ class Timer<V> implements ScheduledFuture<V> {
 
   private synchronized CompletableFuture<V> outcome() {
     if (outcome == null) {
-      outcome = new LoopFuture<>(timers::isOnLoop);
+      outcome = new LoopFuture<>(this::dependsOnCaller);
     }
     publish();
     return outcome;

@@ -36,7 +36,11 @@ final class Timers {
     return virtualClock ? Native.loopNow(dispatcher.id) : System.nanoTime() - ORIGIN;
   }
 
-  boolean isOnLoop() {
+  EventLoop loop() {
+    return dispatcher.loop;
+  }
+
+  private boolean isOnLoop() {
     return dispatcher.isCurrent();
   }
 

@@ -24,7 +24,7 @@ public final class Watch implements AutoCloseable {
 
   Watch(EventLoop loop, int descriptor, int events, Listener listener) {
     this.listener = Objects.requireNonNull(listener, "listener");
-    closed = new LoopFuture<>(loop::inEventLoop);
+    closed = new LoopFuture<>(loop::dependsOnCaller);
     // The listener may run, and close the watch, before the native call has returned.
     synchronized (this) {
       id =

@@ -15,6 +15,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.NoSuchElementException;
 import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.TimeUnit;
@@ -206,6 +207,7 @@ final class MistakesTest extends LoopbackTest {
                   () -> ctx.writeAndFlush("x").thenApply(done -> 1).get(),
                   () -> ctx.channel().closeFuture().get(1, TimeUnit.HOURS),
                   () -> loop.submit(() -> 1).get(),
+                  () -> loop.invokeAny(List.of(() -> 1)),
                   () -> loop.schedule(() -> {}, Duration.ofHours(1)).get(),
                   () -> server.get().closeFuture().join(),
                   () -> group.terminationFuture().join(),
@@ -217,6 +219,62 @@ final class MistakesTest extends LoopbackTest {
     server.set(serve(() -> waiter, this::catcher));
     peer(server.get()).send("?");
     assertEquals("all threw", next());
+  }
+
+  @Test
+  void waitingForItselfFromAPooledHandlerThrows() throws Exception {
+    var server = new AtomicReference<Server>();
+    Server other = serve(Mode.POOL, ECHO);
+    ChannelHandler waiter =
+        (ctx, data) -> {
+          await(ctx.writeAndFlush("x"));
+          await(other.drain(Duration.ofHours(1)));
+          var members = new ChannelGroup();
+          members.add(ctx.channel());
+          List<Executable> waits =
+              List.of(
+                  () -> await(ctx.schedule(() -> {}, Duration.ZERO)),
+                  () -> await(members.close()),
+                  () -> await(server.get().drain(Duration.ofHours(1))),
+                  () -> await(group.terminationFuture()),
+                  () -> group.awaitTermination(PATIENCE_SECONDS, TimeUnit.SECONDS));
+          waits.forEach(wait -> assertThrows(IllegalStateException.class, wait));
+          events.add("all threw");
+        };
+    server.set(serve(Mode.POOL, () -> waiter, this::catcher));
+    peer(server.get()).send("?");
+    assertEquals("all threw", next());
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aHandlerThatClosesItsGroupStillAnswers(Mode mode) throws Exception {
+    ChannelHandler stopper =
+        (ctx, data) -> {
+          group.close();
+          ctx.write("stopping");
+        };
+    try (Peer peer = peer(serve(mode, () -> stopper))) {
+      assertEquals("stopping", peer.send("?").rest());
+    }
+    await(group.terminationFuture());
+    assertEquals(Set.of(), group.lifetime.pooledChannels);
+  }
+
+  @Test
+  void waitingForAnEmbeddedLoopBetweenItsTurnsThrows() {
+    try (var embedded = EventLoopGroup.builder().embedded().build();
+        var test = new EmbeddedChannel(new StringEncoder())) {
+      embedded.next().runOnce(Duration.ZERO);
+      List<Executable> waits =
+          List.of(
+              () -> await(embedded.submit(() -> 1)),
+              () -> await(embedded.schedule(() -> {}, Duration.ZERO)),
+              () -> await(embedded.terminationFuture()),
+              () -> await(test.channel().writeAndFlush("x")),
+              () -> await(test.channel().closeFuture()));
+      waits.forEach(wait -> assertThrows(IllegalStateException.class, wait));
+    }
   }
 
   @Test
