@@ -18,6 +18,7 @@ import java.util.concurrent.TimeoutException;
 /**
  * What a loop and a group have in common. Each producer's tasks run in order on a loop. Timers are
  * never early, and equal deadlines fire in the order set. A task that throws is logged.
+ * Cancelling a task never interrupts its loop.
  */
 public abstract sealed class LoopExecutor extends AbstractExecutorService
     implements ScheduledExecutorService permits EventLoop, EventLoopGroup {
@@ -134,6 +135,12 @@ public abstract sealed class LoopExecutor extends AbstractExecutorService
   @Override
   protected final <T> RunnableFuture<T> newTaskFor(Callable<T> task) {
     return new FutureTask<>(task) {
+      /** An interrupt would outlast the task, and reach every handler on the loop. */
+      @Override
+      public boolean cancel(boolean mayInterruptIfRunning) {
+        return super.cancel(false);
+      }
+
       @Override
       public T get() throws InterruptedException, ExecutionException {
         LoopFuture.checkWait(this, LoopExecutor.this::dependsOnCaller);

@@ -25,6 +25,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ScheduledFuture;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -264,5 +265,21 @@ final class EventLoopTest extends LoopbackTest {
       await(watch.closeFuture());
       assertEquals(List.of(Watch.READABLE), List.copyOf(events));
     }
+  }
+
+  @Test
+  void cancellingARunningTaskLeavesItsLoopUninterrupted() throws Exception {
+    EventLoop loop = group.next();
+    var cancelled = new Semaphore(0);
+    Future<?> task =
+        loop.submit(
+            () -> {
+              events.add("running");
+              cancelled.acquireUninterruptibly();
+            });
+    next();
+    task.cancel(true);
+    cancelled.release();
+    assertFalse(await(loop.submit(Thread::interrupted)));
   }
 }
