@@ -45,7 +45,6 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
   private volatile SocketAddress lastLocalAddress;
   private volatile SocketAddress lastRemoteAddress;
   private boolean started;
-  private LoopFuture<Void> closeFuture;
   private List<Runnable> closeListeners;
   private IOException lastReport;
 
@@ -95,17 +94,16 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
     return output.isWritable() && Native.isWritable(id);
   }
 
-  /** Completes, always normally, after the handlers' last calls. */
-  public synchronized CompletableFuture<Void> closeFuture() {
-    // One that a caller has completed or timed out is no use to the next.
-    if (closeFuture == null || closeFuture.isDone()) {
-      var future = new LoopFuture<Void>(this::dependsOnCaller);
-      if (!addCloseListener(() -> future.complete(null))) {
-        future.complete(null);
-      }
-      closeFuture = future;
+  /**
+   * Completes, always normally, after the handlers' last calls. Each call gives a new future, so
+   * one that is cancelled or timed out affects no other. To poll, use {@link #isOpen}.
+   */
+  public CompletableFuture<Void> closeFuture() {
+    var future = new LoopFuture<Void>(this::dependsOnCaller);
+    if (!addCloseListener(() -> future.complete(null))) {
+      future.complete(null);
     }
-    return closeFuture;
+    return future;
   }
 
   /** Returns false if the channel has closed already. */

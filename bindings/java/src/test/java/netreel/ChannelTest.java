@@ -357,4 +357,15 @@ final class ChannelTest extends LoopbackTest {
     peer.close();
     await(drained);
   }
+
+  @Test
+  void aCloseFutureThatIsGivenUpAffectsNoOther() throws Exception {
+    Channel channel = await(new Bootstrap().group(group).connect(serve(ECHO).address()));
+    CompletableFuture<Void> kept = channel.closeFuture();
+    failure(channel.closeFuture().orTimeout(1, TimeUnit.MILLISECONDS));
+    channel.closeFuture().cancel(false);
+    assertFalse(kept.isDone());
+    channel.close();
+    await(kept);
+  }
 }
