@@ -307,7 +307,12 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
 
   void becomeActive() {
     active = true;
+    // If its handlers could not be set up, a client's future fails when the channel ends.
+    boolean failed = cause != null && flow.isClosing();
     pipeline.becomeActive();
+    if (failed) {
+      return;
+    }
     LoopFuture<Channel> waiting = connecting;
     connecting = null;
     if (waiting != null && !waiting.complete(this)) {

@@ -86,6 +86,23 @@ final class MistakesTest extends LoopbackTest {
 
   @ParameterizedTest
   @EnumSource
+  void aClientWhoseHandlersCannotBeSetUpFailsToConnect(Mode mode) throws Exception {
+    var bug = new IllegalStateException("a bug");
+    HandlerFactory broken =
+        () -> {
+          throw bug;
+        };
+    String address = serve(ECHO).address();
+    var client = new Bootstrap().group(group);
+    if (mode == Mode.POOL) {
+      client.executor(pool);
+    }
+    assertSame(bug, failure(client.pipeline(broken).connect(address)));
+    assertSame(bug, failure(client.pipeline().handler(c -> broken.newHandler()).connect(address)));
+  }
+
+  @ParameterizedTest
+  @EnumSource
   void keptBytesThrowAndCopiesLast(Mode mode) throws Exception {
     List<Bytes> kept = new CopyOnWriteArrayList<>();
     ChannelHandler keeper =
