@@ -42,8 +42,8 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
   private volatile boolean closed;
   private volatile Throwable cause;
   private volatile Map<AttributeKey<?>, AtomicReference<?>> attributes;
-  private volatile SocketAddress lastLocalAddress;
-  private volatile SocketAddress lastRemoteAddress;
+  private volatile byte[] lastLocalAddress;
+  private volatile byte[] lastRemoteAddress;
   private boolean started;
   private List<Runnable> closeListeners;
   private IOException lastReport;
@@ -199,15 +199,21 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
 
   /** The channel's own address. After the close, it is the last one given, or null. */
   public SocketAddress localAddress() {
-    return lastLocalAddress = address(Constants.PROPERTY_LOCAL_ADDRESS, lastLocalAddress);
+    byte[] text = Native.property(id, Constants.PROPERTY_LOCAL_ADDRESS);
+    return address(text == null ? lastLocalAddress : (lastLocalAddress = text));
   }
 
   /**
    * The peer's address: after a PROXY header the client's, and on a UDP channel the sender of the
-   * datagram being handled. After the close, it is the last one given, or null.
+   * datagram being handled. It outlasts the close, and is null if there was no peer.
    */
   public SocketAddress remoteAddress() {
-    return lastRemoteAddress = address(Constants.PROPERTY_REMOTE_ADDRESS, lastRemoteAddress);
+    return address(keepRemoteAddress());
+  }
+
+  private byte[] keepRemoteAddress() {
+    byte[] text = Native.property(id, Constants.PROPERTY_REMOTE_ADDRESS);
+    return text == null ? lastRemoteAddress : (lastRemoteAddress = text);
   }
 
   /** The host name that {@code connect} was given, if any, while the channel is open. */
@@ -217,7 +223,7 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
 
   /** The balancer's address, if a PROXY header has replaced the peer's. */
   public Optional<SocketAddress> proxyAddress() {
-    return Optional.ofNullable(address(Constants.PROPERTY_PROXY_ADDRESS, null));
+    return Optional.ofNullable(address(Native.property(id, Constants.PROPERTY_PROXY_ADDRESS)));
   }
 
   /** A version 2 PROXY header's TLVs: each a type byte, a 16-bit length and a value. */
@@ -268,8 +274,8 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
     return Optional.ofNullable(Native.property(id, property)).map(Bytes::wrap);
   }
 
-  private SocketAddress address(int property, SocketAddress fallback) {
-    return property(property).map(text -> Addresses.parse(text.toString())).orElse(fallback);
+  private static SocketAddress address(byte[] text) {
+    return text == null ? null : Addresses.parse(Bytes.wrap(text).toString());
   }
 
   boolean inHandlerThread() {
@@ -363,6 +369,7 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
   }
 
   void end() {
+    keepRemoteAddress();
     output.end();
     flow.discardInput();
     pipeline.removeAll();

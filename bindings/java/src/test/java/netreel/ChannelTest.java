@@ -368,4 +368,15 @@ final class ChannelTest extends LoopbackTest {
     channel.close();
     await(kept);
   }
+
+  @ParameterizedTest
+  @EnumSource
+  void thePeersAddressOutlastsTheChannel(Mode mode) throws Exception {
+    Peer peer = peer(serve(mode, this::announcer));
+    Object address = peer.socket.getLocalSocketAddress();
+    Channel channel = next(ChannelHandlerContext.class).channel();
+    peer.close();
+    group.close();
+    assertEquals(address, channel.remoteAddress());
+  }
 }
