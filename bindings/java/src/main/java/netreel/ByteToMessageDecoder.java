@@ -94,9 +94,14 @@ public abstract class ByteToMessageDecoder implements ChannelHandler {
           break;
         }
         int left = length - consumed;
+        ctx.firedRead = false;
         int step = decode(ctx, lender.lend(array, offset + consumed, left));
         if (step < 0 || step > left) {
           throw new IllegalStateException("decode() consumed " + step + " of " + left + " bytes");
+        }
+        if (step == 0 && ctx.firedRead && !ctx.isRemoved() && !flow.isClosing()) {
+          throw new IllegalStateException(
+              "decode() passed on a message and returned 0; return how many bytes it took");
         }
         if (step == 0 && left > maxFrameLength) {
           throw new TooLongFrameException("a frame is longer than " + maxFrameLength + " bytes");

@@ -26,6 +26,9 @@ public final class ChannelHandlerContext extends ChannelOutboundInvoker {
   ChannelHandlerContext next;
   private volatile boolean removed;
 
+  /** Set by each read that the handler passes on, for a decoder to clear and check. */
+  boolean firedRead;
+
   private final Channel channel;
   private final Output output;
   private List<Timer<?>> timers;
@@ -181,6 +184,7 @@ public final class ChannelHandlerContext extends ChannelOutboundInvoker {
   public void fireChannelRead(Bytes data) {
     Objects.requireNonNull(data, "data");
     if (channel.inHandlerThread()) {
+      firedRead = true;
       pipeline().read(successor(), data);
     } else {
       Bytes copy = data.copy();
@@ -253,6 +257,7 @@ public final class ChannelHandlerContext extends ChannelOutboundInvoker {
 
   private void fire(Event event, Object detail) {
     if (channel.inHandlerThread()) {
+      firedRead |= event == Event.MESSAGE;
       pipeline().fire(successor(), event, detail);
     } else {
       channel.handOver(() -> fire(event, detail));

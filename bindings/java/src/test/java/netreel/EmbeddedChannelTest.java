@@ -216,4 +216,20 @@ final class EmbeddedChannelTest {
       assertFalse(channel.channel().isOpen());
     }
   }
+
+  @Test
+  void aDecoderThatPassesOnAMessageWithoutConsumingItFails() {
+    var forgetful =
+        new ByteToMessageDecoder() {
+          @Override
+          protected int decode(ChannelHandlerContext ctx, Bytes in) {
+            ctx.fireChannelRead(in.getByte(0));
+            return 0;
+          }
+        };
+    try (var channel = new EmbeddedChannel(forgetful)) {
+      assertThrows(IllegalStateException.class, () -> channel.writeInbound("a"));
+      assertFalse(channel.channel().isOpen());
+    }
+  }
 }
