@@ -18,7 +18,9 @@ public final class EmbeddedChannel implements AutoCloseable {
   private final Channel channel;
   private final long id;
   private Throwable unhandled;
-  private boolean freed;
+
+  /** What was sent and not yet taken at the close. Null until then. */
+  private byte[] lastOutput;
 
   /** Makes an active channel with these handlers. */
   public EmbeddedChannel(ChannelHandler... handlers) {
@@ -69,12 +71,19 @@ public final class EmbeddedChannel implements AutoCloseable {
   /** Takes the next message that reached the pipeline's tail, or gives null. */
   @SuppressWarnings("unchecked") // As in Netty, the test knows what to expect.
   public <T> T readInbound() {
-    runPendingTasks();
+    if (!isFreed()) {
+      runPendingTasks();
+    }
     return (T) inbound.poll();
   }
 
   /** Takes all the bytes that the channel has sent. */
   public Bytes readOutbound() {
+    if (isFreed()) {
+      Bytes rest = Bytes.wrap(lastOutput);
+      lastOutput = new byte[0];
+      return rest;
+    }
     runPendingTasks();
     return Bytes.wrap(call(() -> Native.embeddedReadOutput(dispatcher, id)));
   }
@@ -100,17 +109,35 @@ public final class EmbeddedChannel implements AutoCloseable {
     advanceTimeBy(Duration.ZERO);
   }
 
-  /** Closes the channel, runs its last callbacks and frees its loop. */
+  /**
+   * Closes the channel, runs its last callbacks and frees its loop, which holds descriptors. What
+   * the channel has sent or passed on can still be read.
+   */
   @Override
   public void close() {
-    if (!freed) {
-      run(
-          () -> {
-            Native.embeddedFree(dispatcher, id);
-            freed = true;
-            dispatcher.finish();
-          });
+    if (isFreed()) {
+      return;
     }
+    // A call from the wrong thread throws here, before it has closed anything.
+    dispatcher.drive(this::catchUp);
+    channel.close();
+    run(
+        () -> {
+          catchUp();
+          byte[] rest = Native.embeddedReadOutput(dispatcher, id);
+          Native.embeddedFree(dispatcher, id);
+          lastOutput = rest;
+          dispatcher.finish();
+        });
+  }
+
+  private Void catchUp() {
+    Native.embeddedAdvance(dispatcher, id, 0);
+    return null;
+  }
+
+  private boolean isFreed() {
+    return lastOutput != null;
   }
 
   void collect(Object message) {
@@ -134,6 +161,9 @@ public final class EmbeddedChannel implements AutoCloseable {
   }
 
   private <T> T call(Supplier<T> turns) {
+    if (isFreed()) {
+      throw new IllegalStateException("the EmbeddedChannel has been closed");
+    }
     T result = dispatcher.drive(turns);
     Throwable failure = unhandled;
     unhandled = null;

@@ -232,4 +232,22 @@ final class EmbeddedChannelTest {
       assertFalse(channel.channel().isOpen());
     }
   }
+
+  @Test
+  void whatAChannelLeftCanBeReadAfterItsClose() {
+    var last =
+        new ChannelInboundHandlerAdapter() {
+          @Override
+          public void channelInactive(ChannelHandlerContext ctx) {
+            ctx.fireChannelRead("the end");
+          }
+        };
+    var channel = new EmbeddedChannel(new StringEncoder(), last);
+    channel.channel().write("bye");
+    channel.close();
+    assertEquals("bye", channel.readOutbound().toString());
+    assertTrue(channel.readOutbound().isEmpty());
+    assertEquals("the end", channel.readInbound());
+    assertThrows(IllegalStateException.class, () -> channel.writeInbound("late"));
+  }
 }
