@@ -184,7 +184,7 @@ public final class EventLoopGroup extends LoopExecutor
       return this;
     }
 
-    /** Supplies the loops' threads, and names them. They should be platform threads. */
+    /** Supplies the loops' threads, and names them. They must be platform threads. */
     public Builder threadFactory(ThreadFactory factory) {
       threadFactory = Objects.requireNonNull(factory, "factory");
       return this;

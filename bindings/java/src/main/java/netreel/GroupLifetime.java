@@ -2,6 +2,7 @@ package netreel;
 
 import java.time.Duration;
 import java.util.List;
+import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
@@ -59,6 +60,10 @@ final class GroupLifetime {
     if (factory == null) {
       // Or else it would depend on which thread happened to use the loop first.
       thread.setDaemon(false);
+    } else if (isVirtual(Objects.requireNonNull(thread, "the thread factory gave null"))) {
+      throw new IllegalArgumentException(
+          "a loop would keep a virtual thread's carrier for good; give the group platform threads,"
+              + " and virtual ones to the bootstrap's executor()");
     }
     parties.incrementAndGet();
     try {
@@ -68,6 +73,14 @@ final class GroupLifetime {
       threads.remove(thread);
       leave();
       throw failure;
+    }
+  }
+
+  private static boolean isVirtual(Thread thread) {
+    try {
+      return (Boolean) Thread.class.getMethod("isVirtual").invoke(thread);
+    } catch (ReflectiveOperationException beforeJava19) {
+      return false;
     }
   }
 

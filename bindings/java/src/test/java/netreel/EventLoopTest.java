@@ -11,6 +11,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.net.SocketTimeoutException;
 import java.nio.ByteBuffer;
 import java.nio.channels.Pipe;
@@ -26,11 +27,14 @@ import java.util.concurrent.Future;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ScheduledFuture;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledForJreRange;
+import org.junit.jupiter.api.condition.JRE;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -281,5 +285,18 @@ final class EventLoopTest extends LoopbackTest {
     task.cancel(true);
     cancelled.release();
     assertFalse(await(loop.submit(Thread::interrupted)));
+  }
+
+  @Test
+  @EnabledForJreRange(min = JRE.JAVA_21)
+  void aLoopRefusesAVirtualThread() throws Exception {
+    Object virtual = Thread.class.getMethod("ofVirtual").invoke(null);
+    var factory =
+        (ThreadFactory)
+            Class.forName("java.lang.Thread$Builder").getMethod("factory").invoke(virtual);
+    try (var loops = EventLoopGroup.builder().threads(1).threadFactory(factory).build()) {
+      assertThrows(UncheckedIOException.class, () -> loops.execute(() -> {}));
+      assertTrue(take(log).getThrown().getMessage().contains("platform threads"));
+    }
   }
 }
