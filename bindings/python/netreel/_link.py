@@ -14,7 +14,7 @@ from ._callbacks import logger
 from ._library import last_error, quick
 from ._turn import apply_replies, disturb, in_order, local
 from .errors import ClosedError, Error, to_struct
-from .futures import Future
+from .futures import Waiters
 
 if TYPE_CHECKING:
     from ._recipe import Recipe
@@ -63,8 +63,7 @@ class Extras:
         self.lock = threading.RLock()
         """Held while encoders run or the chain changes."""
         self.events: deque[object] = deque()
-        self.draining: list[Future[None]] = []
-        self.closing: list[Future[Error | None]] = []
+        self.draining, self.closing = Waiters(), Waiters()
 
 
 class Link(Outlet):
@@ -221,20 +220,12 @@ class Link(Outlet):
         """Finish the futures that wait for room, or for the end."""
         if (extras := self.rare) is None:
             return
-        error = self.outcome and (self.outcome[0] or ClosedError("the channel has closed"))
-        for future in _emptying(extras.draining):
-            future._settle(self.own(error) if error else None)
+        if extras.draining:
+            error = self.outcome and (self.outcome[0] or ClosedError("the channel has closed"))
+            extras.draining.settle(self.own(error) if error else None)
         if self.outcome is not None:
-            for closing in _emptying(extras.closing):
-                closing._settle(None, self.outcome[0])
+            extras.closing.settle(None, self.outcome[0])
 
     def end(self, cause: Error | None) -> None:
         self.outcome = (cause,)
         self.wake()
-
-
-def _emptying(futures: list[Future[Any]]) -> Iterator[Future[Any]]:
-    """Take each of the futures that are there now, while other threads may be doing the same."""
-    with contextlib.suppress(IndexError):
-        for _ in range(len(futures)):
-            yield futures.pop(0)

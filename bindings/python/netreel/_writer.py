@@ -80,7 +80,7 @@ class Writer:
         """Return a future that finishes when the channel is writable, and fails if it closes first."""
         link = self._link
         future: Future[None] = Future(link.channel._loops)
-        link.extras.draining.append(future)
+        link.extras.draining.add(future)
         if link.outcome is not None or link.channel.is_writable:
             link.wake()
         return future

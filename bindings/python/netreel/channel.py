@@ -138,7 +138,7 @@ class Channel(Writer):
     def closed(self) -> Future[Error | None]:
         """Return a future for the end of the channel. Its result is the cause, or None if orderly."""
         future: Future[Error | None] = Future(self._loops)
-        self._link.extras.closing.append(future)
+        self._link.extras.closing.add(future)
         if self._link.outcome is not None:
             self._link.wake()
         return future

@@ -14,7 +14,7 @@ from ._callbacks import Holding, callback, held
 from ._logging import forward_logs
 from ._turn import in_order
 from .errors import ClosedError, TimedOutError
-from .futures import Future, loop_threads, runs_here
+from .futures import Ending, Future, loop_threads, runs_here
 from .loop import DEFAULT_MAX_PENDING_TASKS, Loop
 from .metrics import Metrics, read_metrics
 
@@ -71,7 +71,7 @@ class Group:
         self._deadline: float | None = None
         self._last_metrics: Metrics | None = None
         self._loop_ids: list[int] = []
-        self._terminated: Future[None] = Future(self._loop_ids)
+        self._terminated = Ending(self._loop_ids)
         forward_logs()
         with Holding(self) as token:
             options = arguments.options(
@@ -140,7 +140,7 @@ class Group:
         self._deadline = self._deadline or time.monotonic() + min(timeout, threading.TIMEOUT_MAX / 2)
         with contextlib.suppress(ClosedError):
             in_order(c.group_shutdown, self._id, options)
-        return self._terminated._follower()
+        return self._terminated.follower()
 
     def close(self, timeout: float = DEFAULT_SHUTDOWN_SECONDS) -> None:
         """Shut down and, except in the group's own callbacks, wait until the threads have ended.

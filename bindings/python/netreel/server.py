@@ -16,7 +16,7 @@ from ._recipe import Recipe
 from ._stages import Stage, check_factory, class_of
 from ._turn import in_order
 from .errors import WrongThreadError
-from .futures import Future, runs_here
+from .futures import Ending, Future, runs_here
 from .group import DEFAULT_SHUTDOWN_SECONDS, Group, default_group, handle_of
 from .options import ChannelOptions, native_options
 
@@ -77,7 +77,7 @@ class Server:
         self._coroutine_thread = recipe.asyncio_thread if awaits else None
         self._on_accept = on_accept
         self._loops: list[int] = []
-        self._closed: Future[None] = Future(self._loops)
+        self._closed = Ending(self._loops)
         self._owns_workers = threads is not None
         with contextlib.ExitStack() as undo:
             if threads is not None:
@@ -158,7 +158,7 @@ class Server:
 
     def closed(self) -> Future[None]:
         """Return a future that finishes when the listening socket has closed."""
-        return self._closed._follower()
+        return self._closed.follower()
 
     def serve_forever(self) -> None:
         """Block until the listening socket has closed. Ctrl-C raises KeyboardInterrupt."""

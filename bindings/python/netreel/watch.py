@@ -9,7 +9,7 @@ from . import _abi as abi
 from . import _functions as c
 from ._callbacks import Holding, callback, held, logger, optional_error
 from .errors import ClosedError
-from .futures import Future
+from .futures import Ending, Future
 
 
 class Watch:
@@ -17,7 +17,7 @@ class Watch:
 
     def __init__(self, loop: int, fd: int, events: int, on_ready: Callable[[bool, bool], object]) -> None:
         self._on_ready = on_ready
-        self._ended: Future[None] = Future((loop,))
+        self._ended = Ending((loop,))
         self._handle = ctypes.c_uint64()  # Set by the library before the first callback.
         with Holding(self) as token:
             c.loop_watch(loop, fd, events, _on_watch, token, self._handle)
@@ -30,7 +30,7 @@ class Watch:
         """End the watch. The future finishes after its last callback."""
         with contextlib.suppress(ClosedError):
             c.watch_cancel(self._handle.value)
-        return self._ended._follower()
+        return self._ended.follower()
 
 
 def event_mask(readable: bool, writable: bool) -> int:
