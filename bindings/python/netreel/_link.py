@@ -121,6 +121,11 @@ class Link(Outlet):
                     self.connect_chain(list(self.contexts()))
         return self.facade
 
+    @property
+    def is_opening(self) -> bool:
+        """Whether a future still waits for the channel to become active."""
+        return (opening := self.recipe.opening) is not None and not opening.done()
+
     def contexts(self) -> Iterator[Context]:
         context = self.first
         while context is not None:

@@ -1,28 +1,25 @@
 """What each new channel of a server, client or test starts with."""
 
-import asyncio
 import contextlib
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
-from typing import Any
 
 from . import _abi as abi
 from . import _arguments as arguments
 from . import _functions as c
-from ._callbacks import Holding, callback, optional_error, release
+from ._callbacks import Holding, callback, release
 from ._dispatch import on_batch
-from ._library import quick
 from ._link import Link, links
+from ._records import close_cause
 from ._runners import PoolRunner
 from ._stages import BATCH_NAME, Stage, class_of, instantiate, native_pipeline, split
+from ._stalls import holds_up
 from ._task_runner import TaskRunner
 from .channel import Channel
-from .futures import Future
+from .futures import Future, current_loop, running_asyncio_loop
 from .handler import Context
 from .loop import loop_for
-
-_current_loop = quick(c.loop_current)
 
 
 class Recipe:
@@ -62,7 +59,7 @@ class Recipe:
 
     def start(self, key: int) -> Link:
         """Give a new channel its handlers."""
-        link = links[key] = Link(key, self, loop_for(_current_loop()))
+        link = links[key] = Link(key, self, loop_for(current_loop()))
         try:
             chain = []
             for factory in self.factories:
@@ -86,18 +83,15 @@ class Recipe:
         if link.runner is None and self.executor is not None:
             link.runner = PoolRunner(link, self.executor)
 
+    def is_held_up(self, blocking: bool) -> bool:
+        """Whether a wait by the caller would stall one of the recipe's channels."""
+        return holds_up(lambda link: link.recipe is self, blocking)
+
     def unconsumed(self, message: object) -> None:
         """A message has passed the last handler."""
 
     def unhandled(self, error: BaseException) -> None:
         """An error has passed the last handler."""
-
-
-def running_asyncio_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
 
 
 # A deferred run may itself wait for room or for the close, and no batch comes while a run is out.
@@ -116,13 +110,14 @@ def _on_writability_changed(context: int, writable: bool, _user: None) -> None:
         link.wake()
 
 
-@callback(abi.ErrorCallback)
-def _on_inactive(context: int, cause: Any, _user: None) -> None:
-    c.fire_inactive(context)
+@callback(abi.EventCallback)
+def _on_unregistered(context: int, _user: None) -> None:
+    """Unlike inactive, this comes after a failed TLS handshake or PROXY header too."""
+    c.fire_unregistered(context)
     if link := _deferring_link(context):
-        link.end(optional_error(cause))
+        link.end(close_cause(link))
 
 
 _WAITERS = arguments.options(
-    abi.Handler, on_writability_changed=_on_writability_changed, on_inactive=_on_inactive
+    abi.Handler, on_writability_changed=_on_writability_changed, on_unregistered=_on_unregistered
 )

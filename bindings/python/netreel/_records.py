@@ -7,6 +7,7 @@ from typing import Any
 from . import _abi as abi
 from . import _functions as c
 from ._callbacks import optional_error
+from ._library import quick
 from ._link import Link, channels, links
 from .channel import PYTHON_EVENT
 from .decoder import failures
@@ -17,6 +18,7 @@ Record = tuple[int, int, Any]
 """A kind, a value and a payload."""
 
 _EVENTS = {event.value: event for event in (*Idle, *TlsEvent)}
+_close_cause, _context_channel = quick(c.channel_close_cause), quick(c.context_channel)
 
 
 def _error(status: int, payload: bytes) -> Error:
@@ -68,12 +70,16 @@ def _announce_end(link: Link, cause: Error | None) -> None:
         opening._settle(cause or ClosedError("the channel closed before it was active"))
 
 
+def close_cause(link: Link) -> Error | None:
+    cause = ctypes.POINTER(abi.Error)()
+    _close_cause(_context_channel(link.key), ctypes.byref(cause))
+    return optional_error(cause)
+
+
 def _removed(link: Link, _value: int, _payload: bytes) -> None:
-    if link.outcome is None:
+    if link.outcome is None or link.is_opening:
         # After a failed TLS handshake or PROXY header, the channel was neither active nor inactive.
-        cause = ctypes.POINTER(abi.Error)()
-        c.channel_close_cause(c.context_channel(link.key), ctypes.byref(cause))
-        _announce_end(link, optional_error(cause))
+        _announce_end(link, close_cause(link))
     del links[link.key]
     if link.facade is not None:
         channels.pop(link.facade._id, None)

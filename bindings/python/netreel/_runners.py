@@ -5,11 +5,11 @@ order, back-pressure and a graceful shutdown without any of them being written a
 """
 
 import asyncio
-import contextlib
 from collections import deque
 from collections.abc import Coroutine
 from concurrent.futures import Executor
 from concurrent.futures import Future as Job
+from threading import get_ident
 from types import CoroutineType
 from typing import Any
 
@@ -17,6 +17,7 @@ from . import _abi as abi
 from ._callbacks import logger
 from ._link import Link
 from ._records import NOTICES, Record
+from ._stalls import serving
 from ._turn import Turn, is_interrupted, pack_reply, reply_now
 from .handler import Context
 
@@ -38,6 +39,10 @@ class Runner:
     def start(self, turn: Turn) -> None:
         """Have `run` called for the collected records. The batch is still under way."""
         raise NotImplementedError
+
+    def runs_on(self, host: asyncio.AbstractEventLoop) -> bool:
+        """Whether the handlers need this asyncio loop."""
+        return False
 
     def await_later(self, coroutine: Coroutine[Any, Any, object], blamed: Context | None) -> bool:
         """Take a callback's coroutine, if this runner can."""
@@ -87,8 +92,13 @@ class Runner:
 
     def run_here(self, records: list[Record]) -> None:
         """Run to the end on this thread, which works as long as nothing is awaited."""
-        with contextlib.suppress(StopIteration):
+        before = serving.set((self.link, get_ident()))
+        try:
             self.run(records).send(None)
+        except StopIteration:
+            pass
+        finally:
+            serving.reset(before)
 
     def give_up(self, records: list[Record], reason: object) -> None:
         """With nowhere to run, abort the channel. Its handlers still hear of its end."""

@@ -18,6 +18,7 @@ from . import _abi as abi
 from ._link import Link, links
 from ._records import Record
 from ._runners import Awaited, Runner
+from ._stalls import serving
 from ._turn import Turn, gather_once_caught_up, pack_reply
 from .handler import Context
 
@@ -106,6 +107,9 @@ class TaskRunner(Runner):
             turn.stop_gathering()
             turn.replies.append(pack_reply(self.link.key, abi.REPLY_TAKE, frames))
 
+    def runs_on(self, host: asyncio.AbstractEventLoop) -> bool:
+        return host is self.loop
+
     def await_later(self, coroutine: Coroutine[Any, Any, object], blamed: Context | None) -> bool:
         if self.loop.is_closed():
             coroutine.close()
@@ -126,6 +130,7 @@ class TaskRunner(Runner):
             self.waiter.set_result(None)
 
     async def serve(self) -> None:
+        serving.set((self.link, asyncio.current_task()))
         while True:
             if self.suspended is not None:
                 suspended, self.suspended = self.suspended, None

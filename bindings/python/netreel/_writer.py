@@ -96,7 +96,7 @@ class Writer:
     def close(self) -> Future[Error | None]:
         """Drop further input, send what is queued, and close. The future is `Channel.closed()`."""
         self._link.tell_library(c.close)
-        return self._link.channel.closed()
+        return self._link.channel._end()
 
     def _route(self, encoder: Context | None) -> None:
         self._encoder = encoder

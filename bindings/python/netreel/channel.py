@@ -12,10 +12,11 @@ from . import _functions as c
 from ._editing import edit
 from ._link import NO_OUTLET, Link
 from ._stages import Stage
+from ._stalls import holds_up
 from ._turn import apply_replies, in_order, local
 from ._writer import Writer
 from .errors import ClosedError, Error, NotFoundError, from_status, to_struct
-from .futures import Future
+from .futures import Future, Stalls
 from .handler import Handler
 from .loop import Loop
 from .options import ChannelOptions, native_options
@@ -137,7 +138,14 @@ class Channel(Writer):
 
     def closed(self) -> Future[Error | None]:
         """Return a future for the end of the channel. Its result is the cause, or None if orderly."""
-        future: Future[Error | None] = Future(self._loops)
+        return self._end(self._stalls_while_open)
+
+    def _stalls_while_open(self, blocking: bool) -> bool:
+        """The peer's EOF has to pass the handlers, whereas a close that has begun needs none of them."""
+        return holds_up(lambda link: link is self._link and self.is_open, blocking)
+
+    def _end(self, stalls: Stalls | None = None) -> Future[Error | None]:
+        future: Future[Error | None] = Future(self._loops, stalls)
         self._link.extras.closing.add(future)
         if self._link.outcome is not None:
             self._link.wake()

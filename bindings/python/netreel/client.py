@@ -103,7 +103,7 @@ def _open(
         raise TypeError(f"loop must be a Loop or a Group, not {type(place).__name__!r}")
     loop = place.next() if isinstance(place, Group) else place
     recipe = Recipe(stages, options.get("executor"))
-    opening: Future[Channel] = Future((loop._id,))
+    opening: Future[Channel] = Future((loop._id,), recipe.is_held_up)
     recipe.opening = opening
     with recipe.pipeline() as pipeline:
         handle = start(pipeline, opening, event_loop=loop._id, channel=native_options(options.get("options")))

@@ -12,6 +12,7 @@ from . import _arguments as arguments
 from . import _functions as c
 from ._callbacks import Holding, callback, held
 from ._logging import forward_logs
+from ._stalls import holds_up
 from ._turn import in_order
 from .errors import ClosedError, TimedOutError
 from .futures import Ending, Future, loop_threads, runs_here
@@ -71,7 +72,7 @@ class Group:
         self._deadline: float | None = None
         self._last_metrics: Metrics | None = None
         self._loop_ids: list[int] = []
-        self._terminated = Ending(self._loop_ids)
+        self._terminated = Ending(self._loop_ids, self._is_held_up)
         forward_logs()
         with Holding(self) as token:
             options = arguments.options(
@@ -109,7 +110,9 @@ class Group:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.shutdown()
+        ended = self.shutdown()
+        if not self._is_held_up(blocking=False):
+            await ended
 
     def __iter__(self) -> Iterator[Loop]:
         return iter(self.loops)
@@ -143,12 +146,12 @@ class Group:
         return self._terminated.follower()
 
     def close(self, timeout: float = DEFAULT_SHUTDOWN_SECONDS) -> None:
-        """Shut down and, except in the group's own callbacks, wait until the threads have ended.
+        """Shut down and, unless that would hold up the group's own callbacks, wait until its threads end.
 
         Raises `TimedOutError` if a handler is still running at the deadline.
         """
         self.shutdown(timeout)
-        if any(loop.is_current for loop in self.loops):
+        if any(loop.is_current for loop in self.loops) or self._is_held_up(blocking=True):
             return
         end = max(self._deadline or 0, time.monotonic()) + _GRACE_SECONDS
         if self._embedded and runs_here(self._loop_ids):
@@ -161,6 +164,9 @@ class Group:
         for thread in self._threads:
             if thread is not threading.current_thread():
                 thread.join()
+
+    def _is_held_up(self, blocking: bool) -> bool:
+        return holds_up(lambda link: link.loop._id in self._loop_ids, blocking)
 
     def _run(self, handle: int) -> None:
         loop_threads[handle] = threading.get_ident()

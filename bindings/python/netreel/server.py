@@ -75,7 +75,7 @@ class Server:
             check_factory(factory)
         awaits = any(getattr(class_of(factory), "_awaits", False) for factory in recipe.factories)
         self._coroutine_thread = recipe.asyncio_thread if awaits else None
-        self._on_accept = on_accept
+        self._on_accept, self._is_held_up = on_accept, recipe.is_held_up
         self._loops: list[int] = []
         self._closed = Ending(self._loops)
         self._owns_workers = threads is not None
@@ -119,7 +119,7 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         drained = self.drain()
-        if self._needs_this_thread():
+        if self._needs_this_thread() or self._is_held_up(blocking=True):
             return
         try:
             drained.result(DEFAULT_SHUTDOWN_SECONDS + 1)
@@ -131,7 +131,9 @@ class Server:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.drain()
+        drained = self.drain()
+        if not self._is_held_up(blocking=False):
+            await drained
 
     def _needs_this_thread(self) -> bool:
         return runs_here(self._loops) or self._coroutine_thread == threading.get_ident()
@@ -173,7 +175,7 @@ class Server:
 
     def drain(self, timeout: float = DEFAULT_SHUTDOWN_SECONDS) -> Future[None]:
         """Stop listening, and close each channel when its work is done, or after `timeout` seconds."""
-        drained: Future[None] = Future(self._loops)
+        drained: Future[None] = Future(self._loops, self._is_held_up)
 
         def finish() -> None:
             if self._owns_workers:
