@@ -19,6 +19,7 @@ from ._link import Link
 from ._records import NOTICES, Record
 from ._stalls import serving
 from ._turn import Turn, is_interrupted, pack_reply, reply_now
+from .errors import Error
 from .handler import Context
 
 Awaited = deque[tuple[Coroutine[Any, Any, object], Context | None]]
@@ -118,14 +119,27 @@ class PoolRunner(Runner):
         self.executor = executor
 
     def start(self, turn: Turn) -> None:
-        records, self.records = self.records, []
+        # An executor may both refuse a job and run it, so the records go to whoever comes first.
+        unclaimed, self.records = iter((self.records,)), []
+
+        def run() -> None:
+            for records in unclaimed:
+                self.run_here(records)
+
+        def drop(reason: object) -> None:
+            for records in unclaimed:
+                self.give_up(records, reason)
 
         def check(job: Job[None]) -> None:
-            if job.cancelled():
-                self.give_up(records, "the executor cancelled them")
+            if reason := "the executor cancelled them" if job.cancelled() else job.exception():
+                # The executor may be holding its lock, which a handler or the loop would wait for.
+                try:
+                    self.link.loop.submit(drop, reason).add_done_callback(lambda _: drop(reason))
+                except Error:
+                    drop(reason)
 
         self.defer(turn)
         try:
-            self.executor.submit(self.run_here, records).add_done_callback(check)
-        except RuntimeError as error:
-            self.give_up(records, error)
+            self.executor.submit(run).add_done_callback(check)
+        except Exception as error:
+            drop(error)

@@ -172,3 +172,41 @@ def test_an_icmp_error_is_reported_and_the_channel_lives():
             peer.connect(("127.0.0.1", int(channel.local_address.rpartition(":")[2])))
             channel.loop.submit(channel.write, b"heard").result(PATIENCE)
             assert peer.recv(9) == b"heard"
+
+
+@pytest.mark.parametrize("how", ["cancels", "breaks", "refuses"])
+def test_an_executor_that_drops_a_job_costs_only_its_channel(how, logged):
+    release, accepted, removed = threading.Event(), threading.Event(), queue.Queue()
+
+    class Dropping(ThreadPoolExecutor):
+        def submit(self, *job):
+            if how == "refuses":
+                raise queue.Full
+            return super().submit(*job)
+
+    def stall():
+        accepted.set()
+        release.wait(PATIENCE)
+        if how == "breaks":
+            raise OSError("no database")
+
+    def on_added(_):
+        # `shutdown` holds the lock that this needs while it cancels.
+        with contextlib.suppress(RuntimeError, queue.Full):
+            pool.submit(int)
+
+    pool = Dropping(1, initializer=stall)
+    made = handler(on_added=on_added, on_removed=removed.put)
+    with netreel.Group() as group:
+        server = netreel.listen(ANY_PORT, made, workers=group, executor=pool)
+        with pytest.raises(ConnectionResetError), dial(server.address) as peer:
+            if how != "refuses":
+                assert accepted.wait(PATIENCE)
+                group.next().submit(int).result(PATIENCE)
+            if how == "cancels":
+                threading.Thread(target=lambda: pool.shutdown(cancel_futures=True), daemon=True).start()
+            else:
+                release.set()
+            peer.recv(1)
+        removed.get(timeout=PATIENCE)
+        release.set()
