@@ -207,6 +207,12 @@ class Link(Outlet):
         if isinstance(error, KeyboardInterrupt | SystemExit):
             local.turn.interrupt = error
         self.fire(context, "on_error", error)
+        if self.is_opening and not self.channel.is_open:
+            self.fail_opening(error)
+
+    def fail_opening(self, error: BaseException) -> None:
+        if self.recipe.opening is not None:
+            self.recipe.opening._settle(error)
 
     def unhandled(self, error: Any) -> None:
         if vars(error).get("_link_key") == self.key and isinstance(error, ClosedError):
@@ -216,6 +222,8 @@ class Link(Outlet):
         if error.__traceback__ is not None:
             logger.error("unhandled exception in a handler", exc_info=error)
         self.tell_library(c.fire_error, to_struct(error))
+        if error.__traceback__ is not None:
+            self.fail_opening(error)
 
     def tell_library(self, function: Callable[..., object], *arguments: object) -> None:
         with contextlib.suppress(ClosedError):

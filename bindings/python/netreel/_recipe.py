@@ -66,8 +66,6 @@ class Recipe:
                 chain.append(Context(link, instantiate(factory)))
             self.prepare_for(link, chain)
         except BaseException as error:
-            if self.opening is not None:
-                self.opening._settle(error)
             link.fail(None, error)
         else:
             link.connect_chain(chain)

@@ -108,12 +108,13 @@ def _open(
     with recipe.pipeline() as pipeline:
         handle = start(pipeline, opening, event_loop=loop._id, channel=native_options(options.get("options")))
 
-    def abort_if_cancelled(_: object) -> None:
-        if opening.cancelled():
+    def abort_if_unclaimed(_: object) -> None:
+        # No error closes a UDP channel, and after a failure the caller has no way to.
+        if opening.cancelled() or (keywords is UdpOptions and opening.exception() is not None):
             with contextlib.suppress(ClosedError):
                 in_order(c.channel_abort, handle)
 
-    opening.add_done_callback(abort_if_cancelled)
+    opening.add_done_callback(abort_if_unclaimed)
     return opening
 
 

@@ -275,3 +275,12 @@ def test_serve_forever_refuses_to_block_the_thread_that_async_handlers_need(run_
                 server.serve_forever()
 
     run_async(main())
+
+
+def test_a_stream_whose_handler_cannot_be_set_up_does_not_open(run_async):
+    async def main():
+        async with aio.listen(ANY_PORT, Echo) as server:
+            with pytest.raises(ZeroDivisionError):
+                await aio.open_stream(server.address, handler(on_added=lambda _: 1 / 0))
+
+    run_async(main())

@@ -210,3 +210,19 @@ def test_an_executor_that_drops_a_job_costs_only_its_channel(how, logged):
             peer.recv(1)
         removed.get(timeout=PATIENCE)
         release.set()
+
+
+@pytest.mark.parametrize("where", ["factory", "on_added", "on_active"])
+@pytest.mark.parametrize("start", [netreel.connect, netreel.open_udp])
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_handler_that_cannot_be_set_up_fails_the_opening_and_leaves_no_channel(
+    where, start, pooled, logged
+):
+    def fail(*_):
+        raise KeyError(where)
+
+    stage = fail if where == "factory" else handler(**{where: fail})
+    with netreel.listen(ANY_PORT, Echo) as server, ThreadPoolExecutor(1) as pool, netreel.Group() as group:
+        opening = start(server.address, stage, loop=group, executor=pool if pooled else None)
+        assert [opening.exception(PATIENCE)] == logged() != [None]
+        eventually(lambda: group.metrics().channels == 0)
