@@ -42,7 +42,7 @@ class Channel(Writer):
     block closes it and waits for that.
     """
 
-    __slots__ = ("__weakref__", "_id", "_loops", "data", "loop")
+    __slots__ = ("__weakref__", "_id", "_loops", "_peer", "data", "loop")
 
     def __init__(self, link: Link) -> None:
         self._link, self._outlet, self._encoder = link, NO_OUTLET, None
@@ -50,6 +50,7 @@ class Channel(Writer):
         self.loop: Loop = link.loop
         """The loop that the channel stays on."""
         self._loops = (self.loop._id,)
+        self._peer: str | None = None
         self.data: Any = None
         """Anything that the user wants to keep with the channel."""
 
@@ -77,8 +78,16 @@ class Channel(Writer):
 
     @property
     def remote_address(self) -> str:
-        """The peer's address. On a UDP channel, the sender of the datagram that is being handled."""
-        return arguments.read_address(c.channel_remote_address, self._id)
+        """The peer's address. On a UDP channel, the sender of the datagram that is being handled.
+
+        After the last callback it is the last one given, and raises `ClosedError` if none was.
+        """
+        try:
+            self._peer = arguments.read_address(c.channel_remote_address, self._id)
+        except ClosedError:
+            if self._peer is None:
+                raise
+        return self._peer
 
     @property
     def peer_credentials(self) -> Credentials:

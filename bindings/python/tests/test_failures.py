@@ -226,3 +226,13 @@ def test_a_handler_that_cannot_be_set_up_fails_the_opening_and_leaves_no_channel
         opening = start(server.address, stage, loop=group, executor=pool if pooled else None)
         assert [opening.exception(PATIENCE)] == logged() != [None]
         eventually(lambda: group.metrics().channels == 0)
+
+
+def test_a_peers_address_that_was_read_outlasts_the_channel(serve):
+    seen = queue.Queue()
+    server = serve(handler(on_removed=lambda ctx: seen.put((ctx.channel, ctx.channel.remote_address))))
+    with dial(server.address) as peer:
+        expected = "{}:{}".format(*peer.getsockname())
+    channel, in_last_callback = seen.get(timeout=PATIENCE)
+    eventually(lambda: server.connections == 0)
+    assert in_last_callback == channel.remote_address == expected
