@@ -1,7 +1,9 @@
 """A channel with no socket and a virtual clock, for testing handlers."""
 
+import contextlib
 import ctypes
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,8 +13,8 @@ from ._interrupts import run_turns
 from ._logging import forward_logs
 from ._recipe import Recipe
 from ._stages import Stage
-from .errors import Error
-from .futures import Future, loop_threads
+from .errors import Error, ForkedError
+from .futures import Future, current_loop, loop_threads
 from .options import ChannelOptions, native_options
 
 
@@ -33,20 +35,46 @@ class _Recorder(Recipe):
         self.errors.append(error)
 
 
+class _Abandoned(threading.local):
+    """The handles of this thread's channels that were dropped unclosed. No other thread may free them."""
+
+    def __init__(self) -> None:
+        self.handles: list[int] = []
+
+
+_abandoned = _Abandoned()
+
+
+def _free_abandoned() -> None:
+    # The collector may have interrupted a batch, in the middle of which no other can run.
+    while _abandoned.handles and not current_loop():
+        with contextlib.suppress(ForkedError):
+            run_turns(c.embedded_free, _abandoned.handles.pop())
+
+
+def _abandon(handle: int, loop: int, owners_handles: list[int]) -> None:
+    loop_threads.pop(loop, None)
+    owners_handles.append(handle)
+    _free_abandoned()
+
+
 class EmbeddedChannel:
     """Runs a pipeline on the calling thread, with the test playing the peer.
 
     Each method runs everything that is due, and then raises any error that no handler consumed.
+    One that is dropped unclosed is closed then, or else when its thread makes the next.
     """
 
     def __init__(self, *stages: Stage, options: ChannelOptions | None = None) -> None:
         forward_logs()
+        _free_abandoned()
         self._recipe = recipe = _Recorder(stages)
         recipe.opening = Future()
         with recipe.pipeline() as pipeline:
             handle = ctypes.c_uint64()
             run_turns(c.embedded_new, pipeline, native_options(options), None, handle)
         self._id, self._freed = handle.value, False
+        self._output = bytearray()
         try:
             self.channel = recipe.opening.result(0)
             """The channel under test."""
@@ -54,7 +82,10 @@ class EmbeddedChannel:
         except BaseException:
             c.embedded_free(self._id)
             raise
-        loop_threads[self.channel.loop._id] = threading.get_ident()
+        loop = self.channel.loop._id
+        loop_threads[loop] = threading.get_ident()
+        self._finalizer = weakref.finalize(self, _abandon, self._id, loop, _abandoned.handles)
+        self._finalizer.atexit = False
 
     def __enter__(self) -> Self:
         return self
@@ -87,26 +118,41 @@ class EmbeddedChannel:
 
     def read_output(self) -> bytes:
         """Take all that the channel has sent."""
-        output, buffer, length = bytearray(), ctypes.create_string_buffer(1 << 16), ctypes.c_size_t(1)
-        while length:
-            self._run(c.embedded_read_output, buffer, len(buffer), length)
-            output += memoryview(buffer)[: length.value]
+        if not self._freed:
+            self._collect_output()
+        self._raise_unhandled()
+        output, self._output = self._output, bytearray()
         return bytes(output)
 
     def read_inbound(self) -> list[Any]:
         """Take the messages that have passed the last handler."""
-        self.advance(0)
+        if not self._freed:
+            self.advance(0)
         messages, self._recipe.messages = self._recipe.messages, []
         return messages
 
     def close(self) -> None:
-        """Close the channel if it is open, and run its last callbacks."""
+        """Close the channel and run its last callbacks. What it has sent or passed on can still be read."""
         if not self._freed:
+            # A call from the wrong thread fails here, before it has closed anything.
+            run_turns(c.embedded_advance, self._id, 0)
+            self.channel.close()
+            self._collect_output()
             self._freed = True
+            self._finalizer.detach()
             loop_threads.pop(self.channel.loop._id, None)
             self._run(c.embedded_free)
 
+    def _collect_output(self) -> None:
+        buffer, length = ctypes.create_string_buffer(1 << 16), ctypes.c_size_t(1)
+        while length:
+            run_turns(c.embedded_read_output, self._id, buffer, len(buffer), length)
+            self._output += memoryview(buffer)[: length.value]
+
     def _run(self, function: Callable[..., object], *rest: object) -> None:
         run_turns(function, self._id, *rest)
+        self._raise_unhandled()
+
+    def _raise_unhandled(self) -> None:
         if self._recipe.errors:
             raise self._recipe.errors.pop(0)

@@ -1,6 +1,7 @@
 """Ways to fail in which the binding's own code could change the outcome."""
 
 import contextlib
+import os
 import queue
 import socket
 import struct
@@ -236,3 +237,28 @@ def test_a_peers_address_that_was_read_outlasts_the_channel(serve):
     channel, in_last_callback = seen.get(timeout=PATIENCE)
     eventually(lambda: server.connections == 0)
     assert in_last_callback == channel.remote_address == expected
+
+
+def test_an_embedded_channel_can_be_read_after_its_close():
+    made = handler(on_read=lambda ctx, data: (ctx.write(data), ctx.fire_read(data)))
+    with netreel.EmbeddedChannel(made) as test:
+        test.feed(b"one")
+        test.channel.write(b"two")
+    assert (test.read_output(), test.read_inbound()) == (b"onetwo", [b"one"])
+    assert (test.read_output(), test.read_inbound()) == (b"", [])
+
+
+@pytest.mark.parametrize("dropped", ["here", "on another thread", "in a handler"])
+def test_an_embedded_channel_that_is_dropped_is_freed(dropped):
+    before, removed = len(os.listdir("/proc/self/fd")), []
+    tests = [netreel.EmbeddedChannel(handler(on_removed=removed.append))]
+    if dropped == "here":
+        tests.clear()
+        assert removed
+    elif dropped == "on another thread":
+        with ThreadPoolExecutor(1) as other:
+            other.submit(tests.clear)
+    else:
+        netreel.EmbeddedChannel(handler(on_active=lambda _: tests.clear())).close()
+    netreel.EmbeddedChannel().close()
+    assert len(removed) == 1 and len(os.listdir("/proc/self/fd")) <= before
