@@ -32,7 +32,8 @@ class ConnectOptions : public detail::Options<ConnectOptions, netreel_connect_op
     ConnectOptions &timeout(Duration time) { return set(&C::timeout_ns, time.nonzero_ns()); }
     ConnectOptions &channel_user(void *pointer) { return set(&C::channel_user, pointer); }
 
-    /// Runs once, on the loop, with null on success. After a failure no handler is ever made.
+    /// Runs once, on the loop, with null on success. If the socket fails, no handler is ever made.
+    /// An exception from the constructor or `on_added` of a handler that is not pooled is a failure too.
     ConnectOptions &on_connect(std::function<void(Channel, const Error *)> callback) {
         return callbacks_.on_connect = std::move(callback), *this;
     }
@@ -66,20 +67,22 @@ class ConnectOptions : public detail::Options<ConnectOptions, netreel_connect_op
     static void connected(netreel_channel channel, const netreel_error *error, void *user) noexcept {
         const std::unique_ptr<Callbacks> callbacks(static_cast<Callbacks *>(user));
         auto &[on_connect, on_closed] = *callbacks;
-        const auto tell = [error](netreel_context ctx, const auto &callback, auto... arguments) {
+        const auto tell = [error](const auto &callback, auto... arguments) {
             if (!callback) return;
-            detail::guard(ctx, [&] {
+            detail::guard([&] {
                 detail::with_error(error, [&](const Error *failure) { callback(arguments..., failure); });
             });
         };
         if (error) {
-            tell(netreel_context{}, on_connect, Channel(channel));
-            return tell(netreel_context{}, on_closed);
+            tell(on_connect, Channel(channel));
+            return tell(on_closed);
         }
         const netreel_context ctx = netreel_channel_context(channel);
         if (on_closed)
             detail::guard(ctx, [&] { Channel(channel).on_closed(std::move(callbacks->on_closed)); });
-        tell(ctx, on_connect, Channel(channel));
+        const std::optional<Error> failure = detail::setup_failure.of(channel);
+        const Error *thrown = failure ? &*failure : nullptr;
+        if (on_connect) detail::guard(ctx, [&] { callbacks->on_connect(Channel(channel), thrown); });
     }
 
     Callbacks callbacks_;

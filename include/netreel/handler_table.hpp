@@ -34,6 +34,27 @@ template <class Function, class Class> constexpr bool overridden(Function Class:
     return !std::is_same_v<Class, Handler>;
 }
 
+/// Why the last channel on this thread whose handler could not be set up is closing. A connect's
+/// `on_connect` follows at once, before the library has made the exception the channel's cause.
+struct SetupFailure {
+    std::uint64_t channel = 0;
+    std::optional<Error> error;
+
+    /// Inside a catch block. A channel's first failure stands.
+    void record(netreel_channel failed) noexcept {
+        if (channel == failed.id) return;
+        with_current_exception([&](const netreel_error &thrown) {
+            guard([&] { error = Error(thrown), channel = failed.id; });
+        });
+    }
+
+    std::optional<Error> of(netreel_channel asked) const noexcept {
+        return channel == asked.id ? error : std::nullopt;
+    }
+};
+
+inline thread_local SetupFailure setup_failure;
+
 /// A channel's `user` is its handler, or null if that could not be made. The channel is then
 /// closing, so its input is dropped, while errors and the close itself pass by.
 template <class Storage> class HandlerTable {
@@ -90,6 +111,7 @@ template <class Storage> class HandlerTable {
             handler = Storage::create(shared);
             handler->T::on_added(Context(ctx));
         } catch (...) {
+            setup_failure.record(netreel_context_channel(ctx));
             raise_current(ctx);
             netreel_close(ctx);
         }

@@ -65,6 +65,21 @@ TEST_CASE("a handler that could not be set up lets nothing past, even if the err
     }
 }
 
+TEST_CASE("a handler that could not be set up fails its connect, and no other") {
+    Inbox inbox;
+    Group group(1);
+    const Server server = listen(any_port, Pipeline(), group);
+    const auto report = [&](const Error *error) { inbox.put(error ? error->what() : "ok"); };
+    const auto connected = [&](Channel channel, const Error *error) { report(error), channel.close(); };
+    const auto options = ConnectOptions().on_connect(connected).on_closed(report);
+    for (const std::string where : {"constructor", "on_added", "ok"}) {
+        connect(server.address(), Pipeline().add<Thrower>("throw", where), group, options);
+        CHECK(Log{inbox.take(), inbox.take()} == Log{where, where});
+    }
+    group.shutdown();
+    group.await();
+}
+
 TEST_CASE("an exception from a closed channel's callback is uncaught") {
     const Uncaught uncaught;
     for (const auto *where : {"on_inactive", "on_unregistered", "on_removed"}) {
