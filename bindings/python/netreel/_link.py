@@ -57,13 +57,15 @@ NO_OUTLET = Outlet()
 class Extras:
     """What most channels never need."""
 
-    __slots__ = ("closing", "draining", "events", "lock")
+    __slots__ = ("closing", "draining", "events", "is_told_to_close", "lock")
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         """Held while encoders run or the chain changes."""
         self.events: deque[object] = deque()
         self.draining, self.closing = Waiters(), Waiters()
+        self.is_told_to_close = False
+        """The library's state shows a close from another thread only once the loop has seen it."""
 
 
 class Link(Outlet):

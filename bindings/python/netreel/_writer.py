@@ -95,8 +95,9 @@ class Writer:
 
     def close(self) -> Future[Error | None]:
         """Drop further input, send what is queued, and close. The future is `Channel.closed()`."""
+        self._link.extras.is_told_to_close = True
         self._link.tell_library(c.close)
-        return self._link.channel._end()
+        return self._link.channel.closed()
 
     def _route(self, encoder: Context | None) -> None:
         self._encoder = encoder

@@ -16,7 +16,7 @@ from ._stalls import holds_up
 from ._turn import apply_replies, in_order, local
 from ._writer import Writer
 from .errors import ClosedError, Error, NotFoundError, from_status, to_struct
-from .futures import Future, Stalls
+from .futures import Future
 from .handler import Handler
 from .loop import Loop
 from .options import ChannelOptions, native_options
@@ -147,14 +147,7 @@ class Channel(Writer):
 
     def closed(self) -> Future[Error | None]:
         """Return a future for the end of the channel. Its result is the cause, or None if orderly."""
-        return self._end(self._stalls_while_open)
-
-    def _stalls_while_open(self, blocking: bool) -> bool:
-        """The peer's EOF has to pass the handlers, whereas a close that has begun needs none of them."""
-        return holds_up(lambda link: link is self._link and self.is_open, blocking)
-
-    def _end(self, stalls: Stalls | None = None) -> Future[Error | None]:
-        future: Future[Error | None] = Future(self._loops, stalls)
+        future: Future[Error | None] = Future(self._loops, self._stalls_while_open)
         self._link.extras.closing.add(future)
         if self._link.outcome is not None:
             self._link.wake()
@@ -162,6 +155,7 @@ class Channel(Writer):
 
     def abort(self, reason: BaseException | str | None = None) -> None:
         """Close at once: drop queued output and reset the connection. `reason` becomes the cause."""
+        self._link.extras.is_told_to_close = True
         if reason is None:
             self._unless_closed(c.channel_abort)
         else:
@@ -251,6 +245,12 @@ class Channel(Writer):
     def remove(self, target: Stage | type | str) -> None:
         """Remove a stage. A decoder passes on what it held."""
         self.replace(target)
+
+    def _stalls_while_open(self, blocking: bool) -> bool:
+        """The peer's EOF has to pass the handlers, whereas a close that has begun needs none of them."""
+        if self._link.extras.is_told_to_close:
+            return False
+        return holds_up(lambda link: link is self._link and self.is_open, blocking)
 
     def _unless_closed(self, function: Callable[..., object], *rest: object) -> None:
         with contextlib.suppress(ClosedError):

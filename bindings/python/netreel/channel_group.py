@@ -53,4 +53,6 @@ class ChannelGroup:
 
     def close(self) -> None:
         """Close every member."""
+        for channel in self:
+            channel._link.extras.is_told_to_close = True
         in_order(c.channel_group_close, self._id)

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import queue
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -177,3 +178,20 @@ def test_an_embedded_loop_cannot_wait_for_itself_in_its_first_turn(logged):
         owner.submit(group.next().run_once).result()
         owner.submit(group.close).result()
     assert isinstance(waited.exception(0), netreel.WrongThreadError)
+
+
+@pytest.mark.parametrize("how", ["close", "abort", "group"])
+def test_a_pooled_handler_may_wait_for_a_close_that_its_loop_has_yet_to_see(how):
+    def close(ctx, _):
+        channel, room = ctx.channel, netreel.ChannelGroup()
+        room.add(channel)
+        stalled, resumed = threading.Event(), threading.Event()
+        channel.loop.call_soon(lambda: (stalled.set(), resumed.wait(PATIENCE)))
+        stalled.wait(PATIENCE)
+        {"close": channel.close, "abort": channel.abort, "group": room.close}[how]()
+        try:
+            return channel.closed().result(0)
+        finally:
+            resumed.set()
+
+    assert isinstance(in_pooled_handler(close), TimeoutError)
