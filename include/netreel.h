@@ -206,6 +206,12 @@
 #define NETREEL_RECORD_SHUTDOWN 6
 
 /**
+ * As `NETREEL_RECORD_FRAMES`, for a `netreel_batch_in_place_callback`. The payload is a 32-bit
+ * offset into `input` and a 32-bit length for each frame, in rising order.
+ */
+#define NETREEL_RECORD_SPANS 12
+
+/**
  * The channel has left its loop.
  */
 #define NETREEL_RECORD_UNREGISTERED 10
@@ -250,6 +256,12 @@
  * `'s'`, a 32-bit length and its bytes: a list as Python's `marshal` version 2 dumps it.
  */
 #define NETREEL_REPLY_WRITE_LIST 2
+
+/**
+ * Write `length` bytes of the batch as one message, from the 32-bit offset that follows. It counts
+ * through `events` and then `input`, of this thread's innermost `netreel_batch_in_place_callback`.
+ */
+#define NETREEL_REPLY_WRITE_SPAN 6
 
 /**
  * Each deadline is one period after the last callback returned.
@@ -357,6 +369,17 @@ typedef size_t (*netreel_batch_callback)(const uint8_t *events, size_t len, uint
  * The last callback for a `user` pointer, where it can be freed.
  */
 typedef void (*netreel_release)(void *user);
+
+/**
+ * As `netreel_batch_callback`, but frames that come straight from a read are not copied into
+ * `events`. Their record is a `NETREEL_RECORD_SPANS`, and they lie in `input`, which is borrowed
+ * for the call. The bytes between spans mean nothing.
+ */
+typedef size_t (*netreel_batch_in_place_callback)(const uint8_t *events,
+                                                  size_t len,
+                                                  const uint8_t *input,
+                                                  size_t input_len,
+                                                  uint8_t *replies);
 
 /**
  * One handler's place on one channel. It can be kept and used from any thread, and goes
@@ -1466,11 +1489,26 @@ netreel_status netreel_pipeline_add_batch(struct netreel_pipeline pipeline,
                                           void *user);
 
 /**
+ * As `netreel_pipeline_add_batch`, for a host that has no use for a copy of each frame.
+ */
+netreel_status netreel_pipeline_add_batch_in_place(struct netreel_pipeline pipeline,
+                                                   const char *name,
+                                                   netreel_batch_in_place_callback on_batch,
+                                                   netreel_release on_release,
+                                                   void *user);
+
+/**
  * Applies packed replies now, as a host must before any other call that they should precede.
  * Any thread. On the channel's loop, they go ahead of what other threads have written, up to a
  * `NETREEL_REPLY_SYNC`. It fails only if they are malformed.
  */
 netreel_status netreel_batch_reply(const void *replies, size_t len);
+
+/**
+ * For a host that has written what its record allowed, and has applied those replies: how many
+ * more bytes it may write in this run, or -1 if it must stop. Off the channel's loop it is -1.
+ */
+int32_t netreel_batch_room(struct netreel_context ctx);
 
 /**
  * Whether a deferred run should stop before its next frame, because since it began the channel

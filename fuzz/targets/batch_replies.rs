@@ -34,6 +34,8 @@ fn next_reply(rest: &mut &[u8]) -> Option<(u64, Vec<u8>)> {
     let written = match operation {
         NETREEL_REPLY_WRITE => rest.split_off(..length)?.to_vec(),
         NETREEL_REPLY_WRITE_LIST => list(rest.split_off(..length)?)?,
+        // No batch is being shown, so only an empty span at its start is inside it.
+        NETREEL_REPLY_WRITE_SPAN if (length, number(rest)?) == (0, 0) => Vec::new(),
         NETREEL_REPLY_TAKE | NETREEL_REPLY_DEFER | NETREEL_REPLY_SYNC => Vec::new(),
         _ => return None,
     };

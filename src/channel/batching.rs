@@ -1,5 +1,6 @@
 //! The crossing: one call to a batch host for all of a turn's channels.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use super::calls::{self, Located};
@@ -7,10 +8,10 @@ use super::peeking::WaitingRead;
 use super::state::{Live, flag};
 use super::{Effect, Reactor};
 use crate::error::{Error, Result};
-use crate::handle::ContextId;
+use crate::handle::{ChannelId, ContextId};
 use crate::handlers::batch::numbers::NETREEL_REPLY_CAPACITY;
 use crate::handlers::batch::{Packer, Reply, messages, next_reply};
-use crate::pipeline::{Deferred, Offer, RUN_FRAMES};
+use crate::pipeline::{Batch, Deferred, Offer, RUN_FRAMES};
 use crate::status::NETREEL_ERR_FORKED;
 use crate::sys;
 
@@ -84,18 +85,26 @@ impl Crossing {
         self.reads.push(read);
     }
 
+    /// The part of the read buffer that holds its reads.
+    #[inline]
+    pub fn input(&self) -> Option<Range<usize>> {
+        Some(self.reads.first()?.bytes.start..self.reads.last()?.bytes.end)
+    }
+
     fn cross(&mut self, reactor: &Reactor) {
         let Some(offer) = self.offer.take() else { return };
         let (host, started) = (offer.host(), sys::coarse_now());
-        let length = host.deliver(self.events.finish(), &mut self.replies);
-        self.events.begin();
+        let input = &reactor.read_buffer.borrow()[self.input().unwrap_or_default()];
+        let batch = Batch { events: self.events.finish(), input };
+        let length = host.deliver(batch, &mut self.replies);
         reactor.report_if_slow(started, &|| format!("handler {:?}", offer.name()));
         let applied = match self.replies.get(..length) {
-            Some(replies) => apply_all(replies, Some(reactor)),
+            Some(replies) => apply_all(replies, batch, Some(reactor)),
             None => {
                 Err(Error::invalid("a batch callback returned more than NETREEL_REPLY_CAPACITY"))
             }
         };
+        self.events.begin();
         let check = |live: &Live<'_>| {
             if let Err(cause) = &applied {
                 // Replies are missing, and there is no telling whose.
@@ -164,17 +173,26 @@ impl Live<'_> {
     }
 }
 
+/// [`Live::room`] in the middle of a run, unless that must stop.
+pub fn further_room(id: ChannelId) -> Option<i32> {
+    Reactor::current(|reactor| {
+        let live = reactor?.live(id).filter(|live| !live.mailbox().is_interrupted())?;
+        Some(live.room()).filter(|room| *room >= 0)
+    })
+}
+
 /// Fails only if the replies are malformed. A write that fails becomes its channel's error event.
-pub fn apply_replies(replies: &[u8]) -> Result {
-    apply_all(replies, None)
+pub fn apply_replies(replies: &[u8], batch: Batch<'_>) -> Result {
+    apply_all(replies, batch, None)
 }
 
 /// `returned_to` is the loop, if these are the host's last words in a crossing.
 #[inline(always)]
-fn apply_all(mut replies: &[u8], returned_to: Option<&Reactor>) -> Result {
+fn apply_all<'a>(mut replies: &'a [u8], batch: Batch<'a>, returned_to: Option<&Reactor>) -> Result {
     while !replies.is_empty() {
-        let (context, reply) = next_reply(&mut replies)?;
+        let (context, reply) = next_reply(&mut replies, batch)?;
         if returned_to
+            .filter(|_| !replies.starts_with(&context.raw().to_le_bytes()))
             .and_then(|reactor| reactor.live(context.channel()))
             .is_some_and(|live| answer(&live, context, &reply))
         {
@@ -190,7 +208,7 @@ fn apply_all(mut replies: &[u8], returned_to: Option<&Reactor>) -> Result {
 }
 
 /// Sends the first reply to a read at once, as it is nearly always the only one. Returns whether
-/// this was such a reply.
+/// this was such a reply. One that another follows directly is not brought here.
 #[inline(always)]
 fn answer(live: &Live<'_>, context: ContextId, reply: &Reply<'_>) -> bool {
     if !live.is(flag::UNANSWERED) || live.plain_writer() != Some(context) {

@@ -36,7 +36,7 @@ mod transport;
 mod watch;
 mod wire;
 
-pub use batching::apply_replies;
+pub use batching::{apply_replies, further_room};
 pub use broadcast::ChannelGroup;
 pub use connector::{Connect, Target};
 pub use datagram::{OpenDatagram, write_to};

@@ -12,7 +12,7 @@ pub(super) struct WaitingRead {
     pub channel: ChannelId,
     route: Route,
     /// In the read buffer.
-    bytes: Range<usize>,
+    pub bytes: Range<usize>,
     peeked: Peeked,
 }
 
@@ -39,12 +39,17 @@ impl Live<'_> {
     pub(super) fn join_with(&self, mut read: WaitingRead, crossing: &mut Crossing) {
         crossing.admit(self.reactor, &read.route.offer);
         self.drain_inbox();
-        let input = &self.reactor.read_buffer.borrow()[read.bytes.clone()];
+        let buffer = self.reactor.read_buffer.borrow();
+        let input = &buffer[read.bytes.clone()];
         if self.may_peek() {
             let context = self.id().context(read.route.offer.handler());
-            read.peeked = crossing.events.pack_frames(context, self.room(), input.len(), |into| {
-                self.pipeline().peek(&read.route, input, into)
-            });
+            let start = crossing.input().map_or(read.bytes.start, |input| input.start);
+            let origin =
+                read.route.offer.host().reads_in_place().then(|| buffer.as_ptr().addr() + start);
+            read.peeked =
+                crossing.events.pack_frames(context, self.room(), input.len(), origin, |into| {
+                    self.pipeline().peek(&read.route, input, into)
+                });
         }
         match read.peeked.frames {
             0 => {

@@ -5,10 +5,16 @@ use std::ffi::{c_char, c_void};
 use super::arguments::{Owned, User, bytes, null};
 use super::errors::guard;
 use super::{netreel_context, netreel_pipeline, netreel_release};
-use crate::channel::{apply_replies, calls};
+use crate::channel::{apply_replies, calls, further_room};
 use crate::handlers::batch::BatchHandler;
-use crate::pipeline::BatchHost;
+use crate::pipeline::{Batch, BatchHost};
 use crate::status::Status;
+use crate::sys::Scoped;
+
+thread_local! {
+    /// The events and input of the innermost in-place callback on this thread.
+    static SHOWN: Scoped<[*const [u8]; 2]> = const { Scoped::new() };
+}
 
 /// Gets a turn's events for all channels whose batch handlers have this function, on their loop.
 /// It packs up to `NETREEL_REPLY_CAPACITY` bytes of replies and returns their length. For a given
@@ -30,25 +36,77 @@ use crate::status::Status;
 pub type netreel_batch_callback =
     Option<extern "C" fn(events: *const u8, len: usize, replies: *mut u8) -> usize>;
 
+/// As `netreel_batch_callback`, but frames that come straight from a read are not copied into
+/// `events`. Their record is a `NETREEL_RECORD_SPANS`, and they lie in `input`, which is borrowed
+/// for the call. The bytes between spans mean nothing.
+pub type netreel_batch_in_place_callback = Option<
+    extern "C" fn(
+        events: *const u8,
+        len: usize,
+        input: *const u8,
+        input_len: usize,
+        replies: *mut u8,
+    ) -> usize,
+>;
+
+#[derive(Clone, Copy)]
+enum OnBatch {
+    Packed(extern "C" fn(*const u8, usize, *mut u8) -> usize),
+    InPlace(extern "C" fn(*const u8, usize, *const u8, usize, *mut u8) -> usize),
+}
+
 struct ForeignHost {
-    on_batch: extern "C" fn(*const u8, usize, *mut u8) -> usize,
+    on_batch: OnBatch,
     user: Owned,
 }
 
 impl BatchHost for ForeignHost {
     fn key(&self) -> usize {
-        self.on_batch as usize
+        match self.on_batch {
+            OnBatch::Packed(on_batch) => on_batch as usize,
+            OnBatch::InPlace(on_batch) => on_batch as usize,
+        }
     }
 
     fn tag(&self) -> u64 {
         self.user.0.0 as u64
     }
 
-    fn deliver(&self, events: &[u8], replies: &mut [u8]) -> usize {
+    fn deliver(&self, Batch { events, input }: Batch<'_>, replies: &mut [u8]) -> usize {
         // If ctypes cannot enter a callback, it returns any number. That must not repeat old replies.
         replies[..size_of::<u64>()].fill(0);
-        (self.on_batch)(events.as_ptr(), events.len(), replies.as_mut_ptr())
+        let replies = replies.as_mut_ptr();
+        match self.on_batch {
+            OnBatch::Packed(on_batch) => on_batch(events.as_ptr(), events.len(), replies),
+            OnBatch::InPlace(on_batch) => SHOWN.with(|shown| {
+                shown.lend(&[events, input], || {
+                    on_batch(events.as_ptr(), events.len(), input.as_ptr(), input.len(), replies)
+                })
+            }),
+        }
     }
+
+    fn reads_in_place(&self) -> bool {
+        matches!(self.on_batch, OnBatch::InPlace(_))
+    }
+}
+
+/// # Safety
+/// The pointer contract.
+unsafe fn add_host(
+    pipeline: netreel_pipeline,
+    name: *const c_char,
+    on_batch: Option<OnBatch>,
+    on_release: netreel_release,
+    user: *mut c_void,
+) -> Status {
+    guard(|| {
+        let on_batch = on_batch.ok_or_else(|| null("on_batch"))?;
+        let host =
+            || BatchHandler(ForeignHost { on_batch, user: Owned(User::new(user), on_release) });
+        // SAFETY: as above.
+        unsafe { pipeline.add(name, host) }
+    })
 }
 
 /// Adds a handler whose events go to `on_batch`, packed, in one call per turn. It is for bindings,
@@ -62,13 +120,21 @@ pub unsafe extern "C" fn netreel_pipeline_add_batch(
     on_release: netreel_release,
     user: *mut c_void,
 ) -> Status {
-    guard(|| {
-        let on_batch = on_batch.ok_or_else(|| null("on_batch"))?;
-        let host =
-            || BatchHandler(ForeignHost { on_batch, user: Owned(User::new(user), on_release) });
-        // SAFETY: the pointer contract.
-        unsafe { pipeline.add(name, host) }
-    })
+    // SAFETY: the pointer contract.
+    unsafe { add_host(pipeline, name, on_batch.map(OnBatch::Packed), on_release, user) }
+}
+
+/// As `netreel_pipeline_add_batch`, for a host that has no use for a copy of each frame.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn netreel_pipeline_add_batch_in_place(
+    pipeline: netreel_pipeline,
+    name: *const c_char,
+    on_batch: netreel_batch_in_place_callback,
+    on_release: netreel_release,
+    user: *mut c_void,
+) -> Status {
+    // SAFETY: the pointer contract.
+    unsafe { add_host(pipeline, name, on_batch.map(OnBatch::InPlace), on_release, user) }
 }
 
 /// Applies packed replies now, as a host must before any other call that they should precede.
@@ -76,8 +142,19 @@ pub unsafe extern "C" fn netreel_pipeline_add_batch(
 /// `NETREEL_REPLY_SYNC`. It fails only if they are malformed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netreel_batch_reply(replies: *const c_void, len: usize) -> Status {
+    let batch = Scoped::with(&SHOWN, |shown| shown.copied()).map(|[events, input]| {
+        // SAFETY: `deliver` is further up this thread's stack, and borrows both.
+        unsafe { Batch { events: &*events, input: &*input } }
+    });
     // SAFETY: the pointer contract.
-    guard(|| apply_replies(unsafe { bytes(replies, len) }?))
+    guard(|| apply_replies(unsafe { bytes(replies, len) }?, batch.unwrap_or_default()))
+}
+
+/// For a host that has written what its record allowed, and has applied those replies: how many
+/// more bytes it may write in this run, or -1 if it must stop. Off the channel's loop it is -1.
+#[unsafe(no_mangle)]
+pub extern "C" fn netreel_batch_room(ctx: netreel_context) -> i32 {
+    ctx.parse().ok().and_then(|id| further_room(id.channel())).unwrap_or(-1)
 }
 
 /// Whether a deferred run should stop before its next frame, because since it began the channel

@@ -17,7 +17,7 @@ use crate::handlers::batch::numbers::{
     NETREEL_RECORD_ADDED, NETREEL_RECORD_FRAMES, NETREEL_RECORD_REMOVED,
 };
 use crate::handlers::batch::{self, BatchHandler};
-use crate::pipeline::{BatchHost, Deferred, Event, FRAME_HEADER};
+use crate::pipeline::{Batch, BatchHost, Deferred, Event, FRAME_HEADER};
 use crate::status::Status;
 use crate::sys::lock;
 
@@ -184,7 +184,7 @@ impl BatchHost for PoolHost {
         true
     }
 
-    fn deliver(&self, events: &[u8], _: &mut [u8]) -> usize {
+    fn deliver(&self, Batch { events, .. }: Batch<'_>, _: &mut [u8]) -> usize {
         let mut rest = &events[FRAME_HEADER..];
         while let Some(context) = batch::next_context(rest) {
             let start = rest;

@@ -80,6 +80,28 @@ fn steps(
     Progress { consumed: input.len() - rest.len(), seen, error }
 }
 
+#[inline(always)]
+fn pack<'a>(
+    input: &[u8],
+    seen: usize,
+    decode: impl FnMut(&[u8], usize) -> Result<Step>,
+    packer: &mut FramePacker<'a>,
+    push: impl Fn(&mut FramePacker<'a>, &[u8]),
+) -> Progress {
+    steps(
+        input,
+        seen,
+        decode,
+        #[inline(always)]
+        |frame, _| {
+            if let Some(frame) = frame {
+                push(packer, frame);
+            }
+            !packer.is_full()
+        },
+    )
+}
+
 impl<'a, 'b> Sink<'a, 'b> {
     pub(super) fn packing(pipeline: &'a Pipeline<'a>, packer: &'a Cell<FramePacker<'b>>) -> Self {
         Self { pipeline, target: Target::Packer(packer) }
@@ -108,18 +130,17 @@ impl<'a, 'b> Sink<'a, 'b> {
             ),
             Target::Packer(cell) => {
                 let mut packer = cell.take();
-                let progress = steps(
-                    input,
-                    seen,
-                    decode,
-                    #[inline(always)]
-                    |frame, _| {
-                        if let Some(frame) = frame {
-                            packer.push(frame);
-                        }
-                        !packer.is_full()
-                    },
-                );
+                let progress = match packer.origin() {
+                    Some(origin) => pack(
+                        input,
+                        seen,
+                        decode,
+                        &mut packer,
+                        #[inline(always)]
+                        |packer, frame| packer.push_span(origin, frame),
+                    ),
+                    None => pack(input, seen, decode, &mut packer, FramePacker::push_copy),
+                };
                 cell.set(packer);
                 progress
             }

@@ -1,7 +1,9 @@
-//! Frames as a batch host gets them: a tag, a 32-bit length, the bytes.
+//! Frames as a batch host gets them: a tag, a 32-bit length, the bytes. Or, for a host that reads
+//! its input in place, spans: a 32-bit offset and a 32-bit length.
 
 pub(crate) const FRAME_TAG: u8 = b's';
 pub(crate) const FRAME_HEADER: usize = 5;
+const SPAN: usize = 8;
 /// The most in one run. Other channels wait while a host works through it.
 pub(crate) const RUN_FRAMES: usize = 1024;
 
@@ -38,16 +40,18 @@ pub fn copy_short(into: &mut [u8], from: &[u8]) {
 pub struct FramePacker<'a> {
     room: &'a mut [u8],
     count: usize,
+    /// The address from which spans count, if the frames are to stay where they are.
+    origin: Option<usize>,
 }
 
 impl<'a> FramePacker<'a> {
-    pub fn new(room: &'a mut [u8]) -> Self {
-        Self { room, count: 0 }
+    pub fn new(room: &'a mut [u8], origin: Option<usize>) -> Self {
+        Self { room, count: 0, origin }
     }
 
     /// The most room that the frames in so much input can take.
-    pub fn room_for(input: usize) -> usize {
-        input + RUN_FRAMES * FRAME_HEADER
+    pub fn room_for(input: usize, origin: Option<usize>) -> usize {
+        if origin.is_some() { RUN_FRAMES * SPAN } else { input + RUN_FRAMES * FRAME_HEADER }
     }
 
     #[inline(always)]
@@ -56,12 +60,36 @@ impl<'a> FramePacker<'a> {
     }
 
     #[inline(always)]
+    pub fn origin(&self) -> Option<usize> {
+        self.origin
+    }
+
+    #[inline]
     pub fn push(&mut self, frame: &[u8]) {
-        let (packed, room) =
-            std::mem::take(&mut self.room).split_at_mut(FRAME_HEADER + frame.len());
+        match self.origin {
+            Some(origin) => self.push_span(origin, frame),
+            None => self.push_copy(frame),
+        }
+    }
+
+    #[inline(always)]
+    pub fn push_span(&mut self, origin: usize, frame: &[u8]) {
+        let span = (frame.as_ptr().addr() - origin) as u64 | (frame.len() as u64) << 32;
+        self.take(SPAN).copy_from_slice(&span.to_le_bytes());
+    }
+
+    #[inline(always)]
+    pub fn push_copy(&mut self, frame: &[u8]) {
+        let packed = self.take(FRAME_HEADER + frame.len());
         packed[..FRAME_HEADER].copy_from_slice(&header(frame));
         copy_short(&mut packed[FRAME_HEADER..], frame);
-        (self.room, self.count) = (room, self.count + 1);
+    }
+
+    /// The room for one more frame.
+    #[inline(always)]
+    fn take(&mut self, size: usize) -> &'a mut [u8] {
+        self.count += 1;
+        self.room.split_off_mut(..size).expect("there is room for a whole run")
     }
 
     pub fn count(&self) -> usize {

@@ -60,6 +60,14 @@ impl BitOr for Roles {
     }
 }
 
+/// What a host is shown.
+#[derive(Clone, Copy, Default)]
+pub struct Batch<'a> {
+    pub events: &'a [u8],
+    /// The reads in which the events' spans lie.
+    pub input: &'a [u8],
+}
+
 /// Takes a turn's packed events in one call.
 pub trait BatchHost: Send + Sync {
     /// Hosts with the same key share a crossing.
@@ -67,7 +75,11 @@ pub trait BatchHost: Send + Sync {
     /// Tells the host which of its handlers was added.
     fn tag(&self) -> u64;
     /// Returns how many bytes of packed replies it wrote.
-    fn deliver(&self, events: &[u8], replies: &mut [u8]) -> usize;
+    fn deliver(&self, batch: Batch<'_>, replies: &mut [u8]) -> usize;
+    /// Whether it takes spans as well as frames.
+    fn reads_in_place(&self) -> bool {
+        false
+    }
     /// Whether every run is finished later, by another thread.
     fn defers(&self) -> bool {
         false

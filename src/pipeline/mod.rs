@@ -33,7 +33,7 @@ pub use edit::Place;
 pub use event::{Event, Operation};
 pub(crate) use frames::{FRAME_HEADER, FRAME_TAG, RUN_FRAMES};
 pub use frames::{FramePacker, copy_short, tagged};
-pub use handler::{BatchHost, Handler, Recipe, Roles, Stages};
+pub use handler::{Batch, BatchHost, Handler, Recipe, Roles, Stages};
 pub use lent::Lent;
 pub use local::Deferred;
 pub(crate) use peek::CARRIED_BYTES;

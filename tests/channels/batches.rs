@@ -205,10 +205,12 @@ fn a_host_is_told_how_much_it_may_write() {
 #[test]
 fn malformed_replies_are_named_and_abort_the_batchs_channels() {
     type Fault = fn(netreel_context) -> Vec<u8>;
-    let faults: [(Fault, _); 4] = [
+    let faults: [(Fault, _); 6] = [
         (|ctx| write(ctx, b"")[..15].into(), "header is cut off"),
         (|ctx| reply(ctx, NETREEL_REPLY_WRITE, 1), "body is cut off"),
         (|ctx| reply(ctx, 99, 0), "unknown"),
+        (|ctx| span(ctx, 0, 0)[..19].into(), "offset is cut off"),
+        (|ctx| span(ctx, 1 << 20, 1), "outside the batch"),
         (
             |ctx| [reply(ctx, NETREEL_REPLY_WRITE_LIST, 6), b"[....N".into()].concat(),
             "other than bytes",

@@ -55,9 +55,16 @@ pub struct Record {
     pub value: i32,
     /// The frames, or the one payload of any other record.
     pub payloads: Vec<Bytes>,
+    /// Where each payload lies, as a `NETREEL_REPLY_WRITE_SPAN` counts.
+    pub offsets: Vec<usize>,
 }
 
 pub fn parse(events: *const u8, len: usize) -> Vec<Record> {
+    parse_in_place(lent(events, len), None)
+}
+
+/// Spans come out as frames.
+pub fn parse_in_place(events: &[u8], input: Option<&[u8]>) -> Vec<Record> {
     fn tagged<const N: usize>(rest: &mut &[u8], tag: u8) -> [u8; N] {
         assert_eq!(rest.split_off_first(), Some(&tag));
         rest.split_off(..N).unwrap().try_into().unwrap()
@@ -65,15 +72,25 @@ pub fn parse(events: *const u8, len: usize) -> Vec<Record> {
     let number = |rest: &mut &[u8], tag| i32::from_le_bytes(tagged(rest, tag));
     let payload = |rest: &mut &[u8]| {
         let len = number(rest, b's') as usize;
-        bytes(rest.split_off(..len).unwrap())
+        (events.len() - rest.len(), bytes(rest.split_off(..len).unwrap()))
     };
-    let rest = &mut lent(events, len);
+    let spanned = |span: &[u8]| {
+        let field = |at: usize| u32::from_le_bytes(span[at..at + 4].try_into().unwrap()) as usize;
+        let input = input.expect("spans for a host that did not ask for them");
+        (events.len() + field(0), bytes(&input[field(0)..][..field(4)]))
+    };
+    let rest = &mut &events[..];
     let records = (0..number(rest, b'(')).map(|_| {
         assert_eq!(number(rest, b'('), 4);
         let ctx = netreel_context { id: u64::from_le_bytes(tagged(rest, b'I')) };
-        let (kind, value) = (number(rest, b'i'), number(rest, b'i'));
+        let (mut kind, value) = (number(rest, b'i'), number(rest, b'i'));
         let count = if kind == NETREEL_RECORD_FRAMES { number(rest, b'(') } else { 1 };
-        Record { ctx, kind, value, payloads: (0..count).map(|_| payload(rest)).collect() }
+        let (mut offsets, mut payloads): (_, Vec<_>) = (0..count).map(|_| payload(rest)).unzip();
+        if kind == NETREEL_RECORD_SPANS {
+            (offsets, payloads) = payloads[0].chunks(8).map(spanned).unzip();
+            kind = NETREEL_RECORD_FRAMES;
+        }
+        Record { ctx, kind, value, payloads, offsets }
     });
     let records = records.collect();
     assert!(rest.is_empty(), "bytes after the last record");
@@ -89,6 +106,10 @@ impl Record {
 
 pub fn reply(ctx: netreel_context, operation: u32, length: usize) -> Vec<u8> {
     [&ctx.id.to_le_bytes()[..], &operation.to_le_bytes(), &(length as u32).to_le_bytes()].concat()
+}
+
+pub fn span(ctx: netreel_context, offset: usize, length: usize) -> Vec<u8> {
+    [&reply(ctx, NETREEL_REPLY_WRITE_SPAN, length)[..], &(offset as u32).to_le_bytes()].concat()
 }
 
 pub fn reply_now(replies: &[u8]) -> Status {
@@ -145,7 +166,7 @@ impl Guest {
     /// Returns how many frames were taken.
     fn run(&'static self, records: &[Record], mut user: *mut c_void) -> usize {
         let (table, mut taken) = (&self.table, 0);
-        for Record { ctx, kind, value, payloads } in records {
+        for Record { ctx, kind, value, payloads, .. } in records {
             let (ctx, value, data) = (*ctx, *value, &payloads[0]);
             let error = netreel_error { status: value, os_error: 0, message: c"".as_ptr() };
             let plain = |callback: netreel_event_callback| callback.unwrap()(ctx, user);

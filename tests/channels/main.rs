@@ -25,6 +25,7 @@ mod embedded;
 mod framing;
 mod gathering;
 mod idle;
+mod in_place;
 mod limits;
 mod line_scanning;
 mod links;

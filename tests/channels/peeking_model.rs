@@ -31,6 +31,8 @@ enum Action {
 enum Manner {
     Joined,
     Listed,
+    /// With a span for each frame, if the host reads in place.
+    Spanned,
     /// With `netreel_write`.
     Direct,
     AtMost(usize),
@@ -89,20 +91,28 @@ impl Player {
     }
 
     /// Returns the replies that are still to be applied.
-    fn run(&self, &Record { ctx, ref payloads, .. }: &Record, manner: Manner) -> Vec<u8> {
+    fn run(
+        &self,
+        &Record { ctx, ref payloads, ref offsets, .. }: &Record,
+        manner: Manner,
+    ) -> Vec<u8> {
         let most = if let Manner::AtMost(most) = manner { most } else { usize::MAX };
         let (mut echoes, mut taken, mut action) = (Vec::new(), 0, Action::Nothing);
-        for frame in payloads.iter().take(most) {
+        let (mut replies, mark) = (Vec::new(), |text| pack_writes(ctx, &[bytes(text)], false));
+        for (frame, &offset) in payloads.iter().zip(offsets).take(most) {
             (action, taken) = (self.see(frame), taken + 1);
             match manner {
                 Manner::Direct => ok(bracket(ctx, frame)),
+                Manner::Spanned => {
+                    replies.extend([mark("["), span(ctx, offset, frame.len()), mark("]")].concat())
+                }
                 _ => echoes.push(Bytes([b"[", &frame[..], b"]"].concat())),
             }
             if !matches!(action, Action::Nothing) {
                 break;
             }
         }
-        let mut replies = pack_writes(ctx, &echoes, matches!(manner, Manner::Listed));
+        replies.extend(pack_writes(ctx, &echoes, matches!(manner, Manner::Listed)));
         if !matches!(action, Action::Nothing) {
             ok(reply_now(&std::mem::take(&mut replies)));
             self.act(ctx, action);
@@ -115,7 +125,7 @@ impl Player {
 }
 
 /// What the handler saw, and what the client got.
-fn play(case: &Case, is_hosted: bool) -> (Vec<Event>, Bytes) {
+fn play(case: &Case, host_number: Option<usize>) -> (Vec<Event>, Bytes) {
     let (on, log) = (Stepped::new(), Log::default());
     let player = Arc::new(Player {
         actions: case.actions.clone(),
@@ -132,6 +142,7 @@ fn play(case: &Case, is_hosted: bool) -> (Vec<Event>, Bytes) {
             assert_eq!(later.replace(Some(run.clone())), None, "two runs were out at once");
             reply(run.ctx, NETREEL_REPLY_DEFER, 0)
         }
+        Manner::Spanned if host_number != Some(IN_PLACE) => own.run(run, Manner::Joined),
         manner => own.run(run, manner),
     };
     let own = player.clone();
@@ -140,9 +151,10 @@ fn play(case: &Case, is_hosted: bool) -> (Vec<Event>, Bytes) {
         ok(bracket(ctx, frame));
         own.act(ctx, action);
     };
-    let peer = on.accept(match is_hosted {
-        true => host::<0>(front, &log, on_run),
-        false => inline(front, &log, on_read),
+    let peer = on.accept(match host_number {
+        Some(IN_PLACE) => host::<IN_PLACE>(front, &log, on_run),
+        Some(_) => host::<0>(front, &log, on_run),
+        None => inline(front, &log, on_read),
     });
 
     let mut output = Vec::new();
@@ -201,6 +213,7 @@ fn cases() -> impl Strategy<Value = Case> {
     let manner = prop_oneof![
         6 => Just(Manner::Joined),
         6 => Just(Manner::Listed),
+        6 => Just(Manner::Spanned),
         3 => Just(Manner::Direct),
         4 => (1..4usize).prop_map(Manner::AtMost),
         1 => Just(Manner::Deferred),
@@ -220,6 +233,9 @@ proptest! {
 
     #[test]
     fn a_host_sees_and_sends_what_an_inline_handler_does(case in cases()) {
-        prop_assert_eq!(scenario(|| play(&case, true)), scenario(|| play(&case, false)));
+        let expected = scenario(|| play(&case, None));
+        for number in [0, IN_PLACE] {
+            prop_assert_eq!(&scenario(|| play(&case, Some(number))), &expected);
+        }
     }
 }

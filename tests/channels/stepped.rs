@@ -115,6 +115,9 @@ pub fn inline(
     front.handler("inline", handler)
 }
 
+/// The host that reads its input in place.
+pub const IN_PLACE: usize = 1;
+
 /// Adds batch host 0 or 1, which does the same. `on_run` gets each run's frames and gives replies.
 pub fn host<const NUMBER: usize>(
     front: netreel_pipeline,
@@ -122,19 +125,37 @@ pub fn host<const NUMBER: usize>(
     on_run: impl FnMut(&Record) -> Vec<u8> + 'static,
 ) -> netreel_pipeline {
     HOSTS.with(|hosts| hosts[NUMBER].replace(Some((log.clone(), Box::new(on_run)))));
-    front.with("host", |to, name| {
-        c!(netreel_pipeline_add_batch(to, name, Some(on_batch::<NUMBER>), None, ptr::null_mut()))
+    let user = ptr::null_mut();
+    front.with("host", |to, name| match NUMBER {
+        IN_PLACE => {
+            c!(netreel_pipeline_add_batch_in_place(to, name, Some(on_batch_in_place), None, user))
+        }
+        _ => c!(netreel_pipeline_add_batch(to, name, Some(on_batch), None, user)),
     })
 }
 
-extern "C" fn on_batch<const NUMBER: usize>(
+extern "C" fn on_batch(events: *const u8, len: usize, replies: *mut u8) -> usize {
+    handle_all(0, || parse(events, len), replies)
+}
+
+extern "C" fn on_batch_in_place(
     events: *const u8,
     len: usize,
+    input: *const u8,
+    input_len: usize,
     replies: *mut u8,
 ) -> usize {
+    handle_all(
+        IN_PLACE,
+        || parse_in_place(lent(events, len), Some(lent(input, input_len))),
+        replies,
+    )
+}
+
+fn handle_all(number: usize, records: impl FnOnce() -> Vec<Record>, replies: *mut u8) -> usize {
     let handle = |record: Record| {
         HOSTS.with(|hosts| {
-            let mut host = hosts[NUMBER].borrow_mut();
+            let mut host = hosts[number].borrow_mut();
             let (log, on_run) = host.as_mut().unwrap();
             let event = match record.kind {
                 NETREEL_RECORD_FRAMES => return on_run(&record),
@@ -152,7 +173,7 @@ extern "C" fn on_batch<const NUMBER: usize>(
             if event == Event::Active { pack_writes(record.ctx, &[], false) } else { Vec::new() }
         })
     };
-    let packed = || parse(events, len).into_iter().flat_map(handle).collect::<Vec<_>>();
+    let packed = || records().into_iter().flat_map(handle).collect::<Vec<_>>();
     answer(&Ledger::current().enter(packed), replies)
 }
 

@@ -34,6 +34,7 @@ RECORD_INPUT_SHUTDOWN = 5
 RECORD_REGISTERED = 2
 RECORD_REMOVED = 11
 RECORD_SHUTDOWN = 6
+RECORD_SPANS = 12
 RECORD_UNREGISTERED = 10
 RECORD_USER_EVENT = 7
 RECORD_WRITABILITY = 4
@@ -43,6 +44,7 @@ REPLY_SYNC = 5
 REPLY_TAKE = 3
 REPLY_WRITE = 1
 REPLY_WRITE_LIST = 2
+REPLY_WRITE_SPAN = 6
 TIMER_FIXED_DELAY = 2
 TIMER_FIXED_RATE = 1
 TIMER_ONCE = 0
@@ -103,6 +105,7 @@ PROPERTY_TLS_VERSION = 4
 
 BatchCallback = CFUNCTYPE(c_size_t, c_void_p, c_size_t, c_void_p)
 Release = CFUNCTYPE(None, c_void_p)
+BatchInPlaceCallback = CFUNCTYPE(c_size_t, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p)
 
 class Error(Structure):
     _fields_ = (

@@ -6,7 +6,9 @@ from . import _abi as abi
 from ._library import STATUS, declare
 
 pipeline_add_batch = declare("netreel_pipeline_add_batch", STATUS, c_uint64, c_char_p, abi.BatchCallback, abi.Release, c_void_p)
+pipeline_add_batch_in_place = declare("netreel_pipeline_add_batch_in_place", STATUS, c_uint64, c_char_p, abi.BatchInPlaceCallback, abi.Release, c_void_p)
 batch_reply = declare("netreel_batch_reply", STATUS, c_void_p, c_size_t)
+batch_room = declare("netreel_batch_room", c_int32, c_uint64)
 batch_is_interrupted = declare("netreel_batch_is_interrupted", c_bool, c_uint64)
 channel_context = declare("netreel_channel_context", c_uint64, c_uint64)
 channel_write = declare("netreel_channel_write", STATUS, c_uint64, c_void_p, c_size_t)

@@ -11,7 +11,8 @@ use self::numbers::*;
 use crate::error::{Error, Result};
 use crate::handle::ContextId;
 use crate::pipeline::{
-    BatchHost, Event, FRAME_HEADER, FRAME_TAG, FramePacker, Handler, Notice, Roles, Run, tagged,
+    Batch, BatchHost, Event, FRAME_HEADER, FRAME_TAG, FramePacker, Handler, Notice, Roles, Run,
+    tagged,
 };
 
 const TUPLE: u8 = b'(';
@@ -115,20 +116,26 @@ impl Packer {
         }
     }
 
-    /// Makes a run of the frames, if any, that `fill` finds in `input` bytes.
+    /// Makes a run of the frames, if any, that `fill` finds in `input` bytes. With an `origin` they
+    /// are spans.
     #[inline]
     pub fn pack_frames<R>(
         &mut self,
         context: ContextId,
         room: i32,
         input: usize,
+        origin: Option<usize>,
         fill: impl FnOnce(&mut FramePacker<'_>) -> R,
     ) -> R {
-        let most = FramePacker::room_for(input);
-        let mut frames = FramePacker::new(&mut self.room(BODY + most)[BODY..]);
+        let most = FramePacker::room_for(input, origin);
+        let mut frames = FramePacker::new(&mut self.room(BODY + most)[BODY..], origin);
         let result = fill(&mut frames);
         if let (count @ 1.., left) = (frames.count(), frames.room_left()) {
-            self.close_record(context, NETREEL_RECORD_FRAMES, room, count, most - left);
+            let size = most - left;
+            match origin {
+                Some(_) => self.close_record(context, NETREEL_RECORD_SPANS, room, size, size),
+                None => self.close_record(context, NETREEL_RECORD_FRAMES, room, count, size),
+            }
         }
         result
     }
@@ -244,9 +251,18 @@ pub enum Reply<'a> {
     Sync,
 }
 
+#[inline]
+fn span(batch: Batch<'_>, offset: usize, length: usize) -> Option<&[u8]> {
+    let from = match offset.checked_sub(batch.events.len()) {
+        Some(offset) => batch.input.get(offset..)?,
+        None => &batch.events[offset..],
+    };
+    from.get(..length)
+}
+
 /// Takes the next reply off `rest`: a 64-bit context, a 32-bit operation and a 32-bit length.
 #[inline]
-pub fn next_reply<'a>(rest: &mut &'a [u8]) -> Result<(ContextId, Reply<'a>)> {
+pub fn next_reply<'a>(rest: &mut &'a [u8], batch: Batch<'a>) -> Result<(ContextId, Reply<'a>)> {
     let malformed = |why: &str| Error::invalid(format!("malformed batch reply: {why}"));
     let (Some(context), Some(operation), Some(length)) =
         (rest.first_chunk(), u32_at(rest, 8), u32_at(rest, 12))
@@ -268,6 +284,12 @@ pub fn next_reply<'a>(rest: &mut &'a [u8]) -> Result<(ContextId, Reply<'a>)> {
                 return Err(malformed("its list holds something other than bytes"));
             }
             Reply::WriteList(list)
+        }
+        NETREEL_REPLY_WRITE_SPAN => {
+            let offset = u32_at(rest, 0).ok_or_else(|| malformed("its offset is cut off"))?;
+            *rest = &rest[4..];
+            let span = span(batch, offset as usize, length as usize);
+            Reply::Write(span.ok_or_else(|| malformed("its span is outside the batch"))?)
         }
         NETREEL_REPLY_TAKE => Reply::Take(length as usize),
         NETREEL_REPLY_DEFER => Reply::Defer,

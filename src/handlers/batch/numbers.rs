@@ -25,6 +25,9 @@ pub const NETREEL_RECORD_INACTIVE: i32 = 9;
 pub const NETREEL_RECORD_UNREGISTERED: i32 = 10;
 /// The last record.
 pub const NETREEL_RECORD_REMOVED: i32 = 11;
+/// As `NETREEL_RECORD_FRAMES`, for a `netreel_batch_in_place_callback`. The payload is a 32-bit
+/// offset into `input` and a 32-bit length for each frame, in rising order.
+pub const NETREEL_RECORD_SPANS: i32 = 12;
 
 /// Write the `length` bytes that follow, as one message.
 pub const NETREEL_REPLY_WRITE: u32 = 1;
@@ -37,6 +40,9 @@ pub const NETREEL_REPLY_TAKE: u32 = 3;
 pub const NETREEL_REPLY_DEFER: u32 = 4;
 /// Put what other threads have written to the channel ahead of the replies that follow.
 pub const NETREEL_REPLY_SYNC: u32 = 5;
+/// Write `length` bytes of the batch as one message, from the 32-bit offset that follows. It counts
+/// through `events` and then `input`, of this thread's innermost `netreel_batch_in_place_callback`.
+pub const NETREEL_REPLY_WRITE_SPAN: u32 = 6;
 
 /// The size of the buffer for replies that a batch callback is lent.
 pub const NETREEL_REPLY_CAPACITY: usize = 524288;

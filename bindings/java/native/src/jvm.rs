@@ -77,7 +77,7 @@ pub unsafe fn load(vm: *mut JavaVM, methods: impl Iterator<Item = Method>) -> Op
             GetMethodID,
             dispatcher,
             c"dispatch".as_ptr(),
-            c"(II)V".as_ptr()
+            c"(III)V".as_ptr()
         ))?,
         class: jni!(env, NewWeakGlobalRef, class),
     };
@@ -150,9 +150,9 @@ impl Env {
 
     /// Returns whether the dispatcher returned normally.
     #[inline]
-    pub fn dispatch(self, dispatcher: jobject, kind: i32, value: i32) -> bool {
+    pub fn dispatch(self, dispatcher: jobject, kind: i32, values: [i32; 2]) -> bool {
         let Some(jvm) = JVM.get() else { return false };
-        let arguments = [jvalue { i: kind }, jvalue { i: value }];
+        let arguments = [kind, values[0], values[1]].map(|i| jvalue { i });
         jni!(self, CallVoidMethodA, dispatcher, jvm.dispatch, arguments.as_ptr());
         self.survived()
     }
@@ -230,15 +230,18 @@ impl Env {
     pub fn new_bytes(self, bytes: &[u8]) -> jobject {
         let array = jni!(self, NewByteArray, bytes.len() as i32);
         if !array.is_null() {
-            self.fill(array, bytes);
+            // It is as long as they are.
+            let _ = self.fill(array, 0, bytes);
         }
         array
     }
 
-    /// `array` is not null. If it is too short, an exception is left pending.
+    /// `array` is not null. The JVM checks the range.
     #[inline]
-    pub fn fill(self, array: jobject, bytes: &[u8]) {
-        jni!(self, SetByteArrayRegion, array, 0, bytes.len() as i32, bytes.as_ptr().cast());
+    pub fn fill(self, array: jobject, offset: usize, bytes: &[u8]) -> Result<()> {
+        let (offset, length) = (offset as i32, bytes.len() as i32);
+        jni!(self, SetByteArrayRegion, array, offset, length, bytes.as_ptr().cast());
+        self.check()
     }
 
     /// Fills `into` from the start of `array`, which is not null. The JVM checks the range.

@@ -16,7 +16,7 @@ natives! {
 
     fn addBatch(_, recipe: netreel_pipeline, name: Text, token: Token) -> () {
         let name = name.pointer();
-        check(c!(netreel_pipeline_add_batch(recipe, name, Some(on_batch), Some(on_release), token.0)))
+        check(c!(netreel_pipeline_add_batch_in_place(recipe, name, Some(on_batch), Some(on_release), token.0)))
     }
 
     // Unlike a batch's first record, it calls Java before the channel's first event.

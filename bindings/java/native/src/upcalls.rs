@@ -7,9 +7,8 @@ use std::{ptr, slice};
 use jni_sys::jobject;
 use netreel::ffi::*;
 
-use crate::channels::accepted;
 use crate::jvm::{self, Callback, Env};
-use crate::natives::{ByteArray, Dispatcher, Failure, Result, Token, check};
+use crate::natives::{ByteArray, Dispatcher, Failure, Token, check};
 
 // What `Dispatcher.dispatch` is called for.
 const BATCH: i32 = 0;
@@ -24,10 +23,21 @@ const START_THREAD: i32 = 2;
 thread_local! {
     /// The innermost loop that this thread is running.
     static RUNNING: Cell<Option<(Env, jobject)>> = const { Cell::new(None) };
-    /// The events that Java is being shown, or none.
-    static EVENTS: Cell<*const [u8]> = const { Cell::new(&[]) };
-    /// The buffer for replies that came with them, and how much of it Java has filled.
-    static REPLIES: Cell<(*mut u8, usize)> = const { Cell::new((ptr::null_mut(), 0)) };
+    static BATCH_SHOWN: Cell<Batch> = const { Cell::new(Batch::NONE) };
+}
+
+/// What a batch callback was lent. Java keeps the input right behind the events, in one array.
+#[derive(Clone, Copy)]
+struct Batch {
+    events: *const [u8],
+    input: *const [u8],
+    replies: *mut u8,
+    /// How much of `replies` Java has filled.
+    replied: usize,
+}
+
+impl Batch {
+    const NONE: Self = Self { events: &[], input: &[], replies: ptr::null_mut(), replied: 0 };
 }
 
 /// Every call that may run a loop's turn goes through here.
@@ -38,32 +48,37 @@ pub fn running<R>(env: Env, dispatcher: Dispatcher, body: impl FnOnce() -> R) ->
     result
 }
 
-fn dispatch(kind: i32, value: i32) -> bool {
-    RUNNING.get().is_some_and(|(env, dispatcher)| env.dispatch(dispatcher, kind, value))
+fn dispatch(kind: i32, values: [i32; 2]) -> bool {
+    RUNNING.get().is_some_and(|(env, dispatcher)| env.dispatch(dispatcher, kind, values))
 }
 
-fn with_events<R>(body: impl FnOnce(&[u8]) -> R) -> R {
-    // SAFETY: `on_batch` is further up this thread's stack, or the slice is empty and static.
-    body(unsafe { &*EVENTS.get() })
-}
-
-pub extern "C" fn on_batch(events: *const u8, len: usize, replies: *mut u8) -> usize {
-    let outer =
-        (EVENTS.replace(ptr::slice_from_raw_parts(events, len)), REPLIES.replace((replies, 0)));
-    let delivered = i32::try_from(len).is_ok_and(|len| dispatch(BATCH, len));
-    EVENTS.set(outer.0);
-    let (_, length) = REPLIES.replace(outer.1);
+pub extern "C" fn on_batch(
+    events: *const u8,
+    len: usize,
+    input: *const u8,
+    input_len: usize,
+    replies: *mut u8,
+) -> usize {
+    let outer = BATCH_SHOWN.replace(Batch {
+        events: ptr::slice_from_raw_parts(events, len),
+        input: ptr::slice_from_raw_parts(input, input_len),
+        replies,
+        replied: 0,
+    });
+    let delivered =
+        i32::try_from(len + input_len).is_ok_and(|total| dispatch(BATCH, [len as i32, total]));
+    let replied = BATCH_SHOWN.replace(outer).replied;
     // An impossible length aborts the batch's channels.
-    if delivered { length } else { usize::MAX }
+    if delivered { replied } else { usize::MAX }
 }
 
 pub extern "C" fn on_tasks(status: i32, _: *mut c_void) {
-    dispatch(TASKS, status);
+    dispatch(TASKS, [status, 0]);
 }
 
 pub extern "C" fn on_timers(status: i32, _: *mut c_void) {
     if status == NETREEL_OK {
-        dispatch(TIMERS, status);
+        dispatch(TIMERS, [status, 0]);
     }
 }
 
@@ -154,11 +169,6 @@ extern "C" fn on_log(level: u32, message: *const c_char, user: *mut c_void) {
     call(user, REPEATED, unsafe { with_text(level.into(), message) });
 }
 
-fn range(events: &[u8], offset: u32, length: u32) -> Result<&[u8]> {
-    let part = events.get(offset as usize..).and_then(|rest| rest.get(..length as usize));
-    part.ok_or_else(|| Failure::invalid("the range is outside the batch"))
-}
-
 natives! {
     fn version(_) -> u32 {
         Ok(netreel_version())
@@ -174,15 +184,11 @@ natives! {
     }
 
     fn readBatch(env, into: ByteArray) -> () {
-        with_events(|events| env.fill(into.0, events));
-        Ok(())
-    }
-
-    fn writeFromBatch(_, context: netreel_context, offset: u32, length: u32) -> bool {
-        with_events(|events| {
-            let data = range(events, offset, length)?;
-            accepted(c!(netreel_write(context, data.as_ptr().cast(), data.len())))
-        })
+        let batch = BATCH_SHOWN.get();
+        // SAFETY: `on_batch` is further up this thread's stack, or the slices are empty and static.
+        let (events, input) = unsafe { (&*batch.events, &*batch.input) };
+        env.fill(into.0, 0, events)?;
+        env.fill(into.0, events.len(), input)
     }
 
     fn reply(env, replies: ByteArray, length: i32) -> () {
@@ -192,14 +198,18 @@ natives! {
     }
 
     fn returnReplies(env, replies: ByteArray, length: u32) -> () {
-        let (buffer, length) = (REPLIES.get().0, length as usize);
-        if buffer.is_null() || length > NETREEL_REPLY_CAPACITY {
+        let (batch, length) = (BATCH_SHOWN.get(), length as usize);
+        if batch.replies.is_null() || length > NETREEL_REPLY_CAPACITY {
             return Err(Failure::invalid("no batch has room for these replies"));
         }
         // SAFETY: `on_batch` is further up this thread's stack, and was lent that many bytes.
-        env.copy_out(replies.0, unsafe { slice::from_raw_parts_mut(buffer, length) })?;
-        REPLIES.set((buffer, length));
+        env.copy_out(replies.0, unsafe { slice::from_raw_parts_mut(batch.replies, length) })?;
+        BATCH_SHOWN.set(Batch { replied: length, ..batch });
         Ok(())
+    }
+
+    fn room(_, context: netreel_context) -> i32 {
+        Ok(netreel_batch_room(context))
     }
 
     fn isInterrupted(_, context: netreel_context) -> bool {

@@ -21,12 +21,10 @@ public final class Bytes {
   private int length;
   private long loan;
 
-  /** In its lender's ring. */
-  Bytes nextToLend;
-
   Bytes(byte[] array, int offset, int length, Lender lender, long loan) {
     this.lender = lender;
-    show(array, offset, length, loan);
+    this.array = array;
+    show(offset, length, loan);
   }
 
   /** The text in UTF-8. */
@@ -80,11 +78,11 @@ public final class Bytes {
     return message instanceof ByteBuffer buffer ? ByteBuffer.wrap(copyOf(buffer).array) : message;
   }
 
-  Bytes show(byte[] array, int offset, int length, long loan) {
-    // The comparison is cheaper than the collector's barrier.
-    if (this.array != array) {
-      this.array = array;
-    }
+  void moveTo(byte[] array) {
+    this.array = array;
+  }
+
+  Bytes show(int offset, int length, long loan) {
     this.offset = offset;
     this.length = length;
     this.loan = loan;

@@ -29,6 +29,9 @@ final class Dispatcher {
   /** Other threads may read a stale value, which is never themselves. */
   private Thread thread;
 
+  /** The same, but null while a handler runs an embedded loop. */
+  private Thread innermost;
+
   Dispatcher(EventLoop loop, long id, EventLoopGroup.Builder options, boolean virtualClock) {
     this.loop = loop;
     this.id = id;
@@ -38,6 +41,11 @@ final class Dispatcher {
 
   boolean isCurrent() {
     return thread == Thread.currentThread();
+  }
+
+  /** Whether writes may be packed. To the library, an embedded loop's turn is another thread. */
+  boolean isInnermost() {
+    return innermost == Thread.currentThread();
   }
 
   /** Makes a native call that runs turns of this loop on this thread. */
@@ -50,6 +58,11 @@ final class Dispatcher {
     }
     Dispatcher outer = CURRENT.get();
     try {
+      if (outer != null) {
+        outer.replies.apply();
+        outer.innermost = null;
+      }
+      innermost = thread;
       CURRENT.set(this);
       if (records == null) {
         replies.allocate();
@@ -57,6 +70,10 @@ final class Dispatcher {
       }
       return turns.get();
     } finally {
+      innermost = null;
+      if (outer != null) {
+        outer.innermost = thread;
+      }
       CURRENT.set(outer);
       synchronized (this) {
         thread = null;
@@ -70,17 +87,24 @@ final class Dispatcher {
     timers.finish();
   }
 
-  /** Called from native code. */
-  private void dispatch(int kind, int value) {
+  /** Called from native code. A batch comes with the length of its events, and its whole length. */
+  private void dispatch(int kind, int value, int second) {
     try {
       switch (kind) {
-        case BATCH -> deliverBatch(value);
+        case BATCH -> deliverBatch(value, second);
         case TASKS -> tasks.run(value == Constants.OK);
         case TIMERS -> timers.runDue();
         default -> throw new IllegalArgumentException("unknown kind of dispatch: " + kind);
       }
     } finally {
-      settle();
+      try {
+        settle();
+      } catch (StackOverflowError unsettled) {
+        if (kind == BATCH) {
+          replies.discard();
+        }
+        throw unsettled;
+      }
     }
   }
 
@@ -90,8 +114,9 @@ final class Dispatcher {
     timers.setAlarm();
   }
 
-  private void deliverBatch(int length) {
-    records.loadBatch(length);
+  private void deliverBatch(int eventsLength, int length) {
+    records.loadBatch(eventsLength, length);
+    replies.setBatch(records.array());
     while (records.hasNext()) {
       long context = records.context();
       Channel channel = channels.get(context);
@@ -113,7 +138,8 @@ final class Dispatcher {
         replies.take(context, taken);
       }
     }
-    records.release();
     replies.returnWithBatch();
+    records.release();
+    replies.setBatch(records.array());
   }
 }

@@ -1,18 +1,31 @@
 package netreel;
 
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
+
 /**
  * Says when a channel's run must stop, so that a pause, a close, a change of pipeline or a full
  * output takes effect at the next frame although frames arrive in batches.
  */
 final class Flow {
+  private static final int PAUSED = 1;
+  private static final int CLOSING = 2;
+  
+  /** Until the next run. */
+  private static final int CUT_SHORT = 4;
+
+  /** Only the library knows whether a pooled run may go on. */
+  private static final int POOLED = 8;
+
+  private static final VarHandle STOPS = Bits.of(MethodHandles.lookup(), "stops");
+
   private final Channel channel;
-  private final boolean pooled;
-  private volatile boolean paused;
-  private volatile boolean closing;
+
+  /** One word, so that a frame costs one look. */
+  private volatile int stops;
 
   // The rest is for the thread that runs the channel's handlers.
   private boolean inFrames;
-  private boolean rearranged;
   private boolean reframed;
   private boolean unfinished;
 
@@ -20,32 +33,42 @@ final class Flow {
   private long room;
 
   Flow(Channel channel, boolean pooled) {
-    this.pooled = pooled;
     this.channel = channel;
+    set(POOLED, pooled);
+  }
+
+  private boolean is(int reason) {
+    return (stops & reason) != 0;
+  }
+
+  private void set(int reason, boolean holds) {
+    if (is(reason) != holds) {
+      Bits.set(STOPS, this, reason, holds);
+    }
   }
 
   /** The lock keeps this flag and the library's alike, or frames would be offered for ever. */
   synchronized void setPaused(boolean paused) {
-    this.paused = paused;
+    set(PAUSED, paused);
     Native.setPaused(channel.id, paused);
   }
 
   boolean isPaused() {
-    return paused;
+    return is(PAUSED);
   }
 
   void discardInput() {
-    closing = true;
+    set(CLOSING, true);
   }
 
   boolean isClosing() {
-    return closing;
+    return is(CLOSING);
   }
 
   void beginRun() {
     room = 0;
-    rearranged = false;
     reframed = false;
+    set(CUT_SHORT, false);
   }
 
   void beginFrames(int room) {
@@ -63,7 +86,7 @@ final class Flow {
 
   /** The built-in handlers have changed; {@code input} says whether they now frame differently. */
   void rearrange(boolean input) {
-    rearranged = true;
+    set(CUT_SHORT, true);
     reframed |= input;
   }
 
@@ -72,11 +95,21 @@ final class Flow {
   }
 
   boolean mustStop() {
-    return paused
-        || closing
-        || rearranged
-        || room < 0
-        || (pooled && Native.isInterrupted(channel.context));
+    int reasons = stops;
+    if (reasons != 0) {
+      return reasons != POOLED || Native.isInterrupted(channel.context);
+    }
+    return room < 0 && !findRoom();
+  }
+
+  /** The socket has usually taken what was written, and going on is cheaper than a new run. */
+  private boolean findRoom() {
+    channel.dispatcher.replies.apply();
+    room = Native.room(channel.context);
+    if (room < 0) {
+      set(CUT_SHORT, true);
+    }
+    return stops == 0;
   }
 
   /**
@@ -85,9 +118,12 @@ final class Flow {
    * the channel may go on.
    */
   boolean suspendIfStopped() {
-    boolean stops = inFrames && mustStop();
-    unfinished |= stops;
-    return stops;
+    boolean suspends = inFrames && mustStop();
+    if (suspends) {
+      unfinished = true;
+      set(CUT_SHORT, true);
+    }
+    return suspends;
   }
 
   boolean isUnfinished() {
@@ -96,10 +132,8 @@ final class Flow {
 
   /** Whether the next frame is one that decoders hold already. */
   boolean takeUnfinished() {
-    if (!unfinished) {
-      return false;
-    }
+    boolean was = unfinished;
     unfinished = false;
-    return true;
+    return was;
   }
 }

@@ -5,20 +5,16 @@ package netreel;
  * take turns, so one that was kept is almost never the one on loan, and throws when it is read.
  */
 final class Lender {
-  /** One of a ring. */
-  private Bytes last;
-
+  private final Bytes[] views;
   private Thread borrower;
   private long loan;
 
+  /** {@code count} is a power of two. */
   Lender(int count) {
-    Bytes first = new Bytes(null, 0, 0, this, -1);
-    last = first;
-    for (int i = 1; i < count; i++) {
-      last.nextToLend = new Bytes(null, 0, 0, this, -1);
-      last = last.nextToLend;
+    views = new Bytes[count];
+    for (int i = 0; i < count; i++) {
+      views[i] = new Bytes(null, 0, 0, this, -1);
     }
-    last.nextToLend = first;
   }
 
   void lendToThisThread() {
@@ -27,23 +23,28 @@ final class Lender {
     }
   }
 
-  /** Ends the last loan too. */
+  /** The views will be of {@code array}. Null lets go of one that will not be lent again. */
+  void lendFrom(byte[] array) {
+    if (views[0].array() != array) {
+      for (Bytes view : views) {
+        view.moveTo(array);
+      }
+    }
+  }
+
   Bytes lend(byte[] array, int offset, int length) {
-    Bytes view = last.nextToLend;
-    last = view;
-    return view.show(array, offset, length, ++loan);
+    lendFrom(array);
+    return lend(offset, length);
+  }
+
+  /** Ends the last loan too. */
+  Bytes lend(int offset, int length) {
+    long next = ++loan;
+    return views[(int) next & (views.length - 1)].show(offset, length, next);
   }
 
   void takeBack() {
     loan++;
-  }
-
-  /** Lets go of a buffer that will not be lent again. */
-  void forget() {
-    Bytes view = last;
-    do {
-      view = view.show(null, 0, 0, -1).nextToLend;
-    } while (view != last);
   }
 
   boolean isCurrent(long loan) {

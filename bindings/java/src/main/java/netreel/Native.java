@@ -41,7 +41,7 @@ final class Native {
 
   static native void readBatch(byte[] into);
 
-  static native boolean writeFromBatch(long context, int offset, int length);
+  static native int room(long context);
 
   static native void reply(byte[] replies, int length);
 

@@ -1,8 +1,9 @@
 package netreel;
 
+import java.lang.invoke.MethodHandles;
+import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
 
 /**
  * A channel's outbound side, which keeps calls in order across three routes.
@@ -10,7 +11,7 @@ import java.util.concurrent.atomic.AtomicIntegerFieldUpdater;
  * <ul>
  *   <li>The loop's own writes are packed, and applied before its next native call.
  *   <li>Another thread adds to the burst or calls the library, which queues the call. The loop's
- *       next write sees {@code bypassed} and lets both in first.
+ *       next write sees {@code BYPASSED} and lets both in first.
  *   <li>While there are Java encoders, another thread's calls wait in the outbox instead. The
  *       handlers' thread empties it before any call of its own.
  * </ul>
@@ -19,8 +20,13 @@ final class Output {
   /** What a waiting call is taken to weigh, beside any bytes that it is known to hold. */
   private static final int CALL_BYTES = 64;
 
-  private static final AtomicIntegerFieldUpdater<Output> DETOURS =
-      AtomicIntegerFieldUpdater.newUpdater(Output.class, "detours");
+  private static final int ENDED = 1;
+  private static final int BYPASSED = 2;
+
+  /** Counts encoders, calls in the outbox, and one more until the channel has its handlers. */
+  private static final int DETOUR = 4;
+
+  private static final VarHandle OBSTACLES = Bits.of(MethodHandles.lookup(), "obstacles");
 
   final Channel channel;
 
@@ -29,11 +35,8 @@ final class Output {
   private final Flow flow;
   private final Replies replies;
 
-  /** Encoders, calls in the outbox, and one more until the channel has its handlers. */
-  private volatile int detours = 1;
-
-  private volatile boolean bypassed;
-  private volatile boolean ended;
+  /** One word, so that a write costs one look. */
+  private volatile int obstacles = DETOUR;
 
   /** A close waits in the outbox. */
   private volatile boolean sealed;
@@ -57,11 +60,15 @@ final class Output {
   }
 
   void addDetours(int count) {
-    DETOURS.addAndGet(this, count);
+    OBSTACLES.getAndAdd(this, count * DETOUR);
   }
 
   boolean isDirect() {
-    return detours == 0;
+    return obstacles < DETOUR;
+  }
+
+  private boolean is(int obstacle) {
+    return (obstacles & obstacle) != 0;
   }
 
   boolean joinsWrites() {
@@ -82,24 +89,23 @@ final class Output {
   }
 
   void end() {
-    ended = true;
+    Bits.set(OBSTACLES, this, ENDED, true);
   }
 
   boolean isWritable() {
     Outbox waiting = outbox;
-    return !ended && !sealed && (waiting == null || !waiting.isUnwritable());
+    return !is(ENDED) && !sealed && (waiting == null || !waiting.isUnwritable());
   }
 
   boolean write(ChannelOutboundInvoker from, Bytes data) {
     int length = data.length();
-    if (!isDirect()) {
-      return write(from, data, null);
-    }
-    if (loop.isCurrent() && !ended && !bypassed && replies.extend(this, data, length)) {
+    if (obstacles == 0
+        && (replies.extendSpan(this, data, length)
+            || (loop.isInnermost() && replies.extend(this, data, length)))) {
       flow.wrote(length);
       return true;
     }
-    return send(data);
+    return isDirect() ? send(data) : write(from, data, null);
   }
 
   boolean write(ChannelOutboundInvoker from, Object message, Delivery wanted) {
@@ -107,7 +113,7 @@ final class Output {
     if (here && encoding && wanted == null) {
       return pass(from.nextEncoder(), message, delivery);
     }
-    if (ended || (sealed && !(here && encoding))) {
+    if (is(ENDED) || (sealed && !(here && encoding))) {
       return refuse(wanted);
     }
     if (!here && !isDirect()) {
@@ -200,7 +206,7 @@ final class Output {
       return send(data);
     }
     int length = data.length();
-    if (ended) {
+    if (is(ENDED)) {
       return refuse(wanted);
     }
     beforeNativeCall(length);
@@ -214,37 +220,35 @@ final class Output {
 
   private boolean send(Bytes data) {
     int length = data.length();
-    if (ended) {
+    if (is(ENDED)) {
       return false;
     }
-    if (length >= Replies.LARGE_WRITE) {
-      return sendAlone(data, length);
-    }
-    if (!loop.isCurrent() || channel.strand != null) {
-      return joins && burst().add(data.array(), data.offset(), length)
-          ? afterNativeCall(!ended)
+    if (!loop.isInnermost() || channel.strand != null) {
+      boolean mayJoin = joins && length < Replies.LARGE_WRITE;
+      return mayJoin && burst().add(data.array(), data.offset(), length)
+          ? afterNativeCall(!is(ENDED))
           : sendAlone(data, length);
     }
-    if (bypassed) {
-      bypassed = false;
+    if (is(BYPASSED)) {
+      Bits.set(OBSTACLES, this, BYPASSED, false);
       sendBurst();
       replies.sync(channel.context);
     }
+    if (!replies.takes(data, length)) {
+      return sendAlone(data, length);
+    }
     flow.wrote(length);
     if (joins) {
-      replies.append(this, data.array(), data.offset(), length);
+      replies.append(this, data, length);
     } else {
-      replies.write(channel.context, data.array(), data.offset(), length);
+      replies.write(channel.context, data, length);
     }
     return true;
   }
 
   private boolean sendAlone(Bytes data, int length) {
     beforeNativeCall(length);
-    return afterNativeCall(
-        loop.isCurrent() && loop.records.holds(data.array()) && Dispatcher.CURRENT.get() == loop
-            ? Native.writeFromBatch(channel.context, data.offset(), length)
-            : Native.write(channel.context, data.array(), data.offset(), length));
+    return afterNativeCall(Native.write(channel.context, data.array(), data.offset(), length));
   }
 
   private Burst burst() {
@@ -258,7 +262,7 @@ final class Output {
 
   /** Hands the library every write that it has yet to see, but for those in the outbox. */
   void beforeNativeCall(int bytes) {
-    if (loop.isCurrent()) {
+    if (loop.isInnermost()) {
       replies.apply();
       if (channel.strand == null) {
         flow.wrote(bytes);
@@ -277,8 +281,8 @@ final class Output {
   }
 
   boolean afterNativeCall(boolean result) {
-    if (!bypassed && !loop.isCurrent()) {
-      bypassed = true;
+    if (!is(BYPASSED) && !loop.isInnermost()) {
+      Bits.set(OBSTACLES, this, BYPASSED, true);
     }
     return result;
   }
@@ -305,7 +309,7 @@ final class Output {
   void shutdown() {
     inOrder(
         () -> {
-          ended = true;
+          end();
           sendBurst();
           Native.shutdownOutput(channel.context);
         });
@@ -346,7 +350,7 @@ final class Output {
   }
 
   void closeNow() {
-    ended = true;
+    end();
     flow.discardInput();
     beforeNativeCall(0);
     Native.close(channel.context);

@@ -15,6 +15,7 @@ final class Records {
   private static final int VALUE = 20;
   private static final int COUNT = 25;
   private static final int BODY = 29;
+  private static final int SPAN = 8;
   private static final int KEPT_CAPACITY = 2 << 20;
   private static final byte[] NONE = {};
 
@@ -23,38 +24,56 @@ final class Records {
   private int position;
   private int end;
 
-  /** Copies the batch that the loop's thread is being shown, to the same offsets. */
-  void loadBatch(int length) {
+  /** The form of the frames that are being delivered. */
+  private boolean inSpans;
+
+  /** Where the input that spans point into would begin. */
+  private int origin;
+
+  /** Copies the batch that the loop's thread is being shown: its events, and then its input. */
+  void loadBatch(int eventsLength, int length) {
     reserve(length);
     Native.readBatch(bytes);
     position = MESSAGE_HEADER;
+    end = eventsLength;
+    origin = eventsLength;
   }
 
   /** Moves the next run into {@code target}. */
   void moveRun(Records target) {
     int start = position;
-    skipRun();
-    target.reserve(position - start);
-    System.arraycopy(bytes, start, target.bytes, 0, position - start);
+    int last = skipRun();
+    int inputStart = 0;
+    int inputLength = 0;
+    if (Packed.getInt(bytes, last + KIND) == Constants.RECORD_SPANS) {
+      inputStart = Packed.getInt(bytes, last + BODY);
+      int lastStart = Packed.getInt(bytes, position - SPAN);
+      inputLength = lastStart + Packed.getInt(bytes, position - Integer.BYTES) - inputStart;
+    }
+    int length = position - start;
+    target.reserve(length + inputLength);
+    System.arraycopy(bytes, start, target.bytes, 0, length);
+    System.arraycopy(bytes, origin + inputStart, target.bytes, length, inputLength);
+    target.position = 0;
+    target.end = length;
+    target.origin = length - inputStart;
   }
 
   private void reserve(int length) {
     if (bytes.length < length) {
       bytes = new byte[Math.max(length, Math.min(2 * length, KEPT_CAPACITY))];
     }
-    position = 0;
-    end = length;
   }
 
   void release() {
     if (bytes.length > KEPT_CAPACITY) {
       bytes = NONE;
-      lender.forget();
+      lender.lendFrom(null);
     }
   }
 
-  boolean holds(byte[] array) {
-    return array == bytes;
+  byte[] array() {
+    return bytes;
   }
 
   boolean hasNext() {
@@ -71,12 +90,16 @@ final class Records {
     return first ? Packed.getLong(bytes, position + BODY) : 0;
   }
 
-  void skipRun() {
+  /** Returns where the run's last record begins. */
+  int skipRun() {
+    int last = position;
     for (long context = context(); hasNext() && context() == context; ) {
+      last = position;
       int count = Packed.getInt(bytes, position + COUNT);
       boolean frames = Packed.getInt(bytes, position + KIND) == Constants.RECORD_FRAMES;
       position = frames ? skipFrames(position + BODY, count) : position + BODY + count;
     }
+    return last;
   }
 
   private int skipFrames(int at, int count) {
@@ -84,6 +107,10 @@ final class Records {
       at += MESSAGE_HEADER + Packed.getInt(bytes, at + 1);
     }
     return at;
+  }
+
+  private void skipInRun(int frames) {
+    position = inSpans ? position + frames * SPAN : skipFrames(position, frames);
   }
 
   /** Gives the next run to its channel, and returns how many frames were taken. */
@@ -94,8 +121,9 @@ final class Records {
       int value = Packed.getInt(bytes, position + VALUE);
       int count = Packed.getInt(bytes, position + COUNT);
       int body = position + BODY;
-      if (kind == Constants.RECORD_FRAMES) {
-        return deliverFrames(channel, body, count, value);
+      if (kind == Constants.RECORD_FRAMES || kind == Constants.RECORD_SPANS) {
+        inSpans = kind == Constants.RECORD_SPANS;
+        return deliverFrames(channel, body, inSpans ? count / SPAN : count, value);
       }
       position = body + count;
       deliverNotice(channel, kind, value, body, count);
@@ -107,47 +135,51 @@ final class Records {
     Flow flow = channel.flow;
     ChannelPipeline pipeline = channel.pipeline();
     lender.lendToThisThread();
+    lender.lendFrom(bytes);
     flow.beginFrames(room);
     position = at;
     int left = count;
     boolean delivers = !flow.mustStop();
     if (delivers && flow.takeUnfinished()) {
       pipeline.resumeDecoders();
-      if (!flow.isUnfinished()) {
-        position = skipFrames(at, 1);
-        left--;
-      }
+      skipInRun(1);
+      left--;
     }
-    if (delivers && !flow.isUnfinished()) {
-      left = lendFrames(pipeline, flow, left);
+    if (delivers) {
+      left = inSpans ? lendSpans(pipeline, flow, left) : lendFrames(pipeline, flow, left);
     }
     lender.takeBack();
     flow.endFrames();
-    position = skipFrames(position, left);
+    skipInRun(left);
     if (delivers) {
+      left += flow.isUnfinished() ? 1 : 0;
       pipeline.readComplete();
     }
     return left == 0 || flow.isClosing() ? ALL : count - left;
   }
 
-  /**
-   * Returns how many frames are left. It keeps few locals, because the compiler saves and restores
-   * each of them around every write.
-   */
+  /** Returns how many frames are left. */
   private int lendFrames(ChannelPipeline pipeline, Flow flow, int left) {
     int at = position;
     for (; left != 0 && !flow.mustStop(); left--) {
-      byte[] packed = bytes;
-      int length = Packed.getInt(packed, at + 1);
-      int next = at + MESSAGE_HEADER + length;
-      pipeline.read(lender.lend(packed, at + MESSAGE_HEADER, length));
-      if (flow.isUnfinished()) {
-        break;
-      }
-      at = next;
+      int length = Packed.getInt(bytes, at + 1);
+      pipeline.read(lender.lend(at + MESSAGE_HEADER, length));
+      at += MESSAGE_HEADER + length;
     }
     position = at;
     return left;
+  }
+
+  private int lendSpans(ChannelPipeline pipeline, Flow flow, int count) {
+    byte[] spans = bytes;
+    int at = position;
+    int stop = at + count * SPAN;
+    for (; at < stop && !flow.mustStop(); at += SPAN) {
+      long span = Packed.getLong(spans, at);
+      pipeline.read(lender.lend(origin + (int) span, (int) (span >>> Integer.SIZE)));
+    }
+    position = at;
+    return (stop - at) / SPAN;
   }
 
   private void deliverNotice(Channel channel, int kind, int value, int body, int length) {

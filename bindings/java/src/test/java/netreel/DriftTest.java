@@ -26,7 +26,7 @@ final class DriftTest {
           "(channel|loop)_(set_)?user|channel_(context|loop|on_closed|close_cause|abort_with)"
               + "|channel_group_(remove|members|close)|loop_is_current|context_schedule",
           "another function does the same",
-          "channel_(write|close|local_address|remote_address)|version_string",
+          "channel_(write|close|local_address|remote_address)|version_string|pipeline_add_batch",
           "executors and futures",
           "pool_\\w+|pipeline_add_pooled|(group|server)_await",
           "the collector moves Java's arrays",
