@@ -165,13 +165,8 @@ pub unsafe extern "C" fn netreel_pipeline_add_length_decoder(
         );
         let header = u64::from(options.offset) + or(options.width.into(), 4);
         within(header, 1..=max_length as u64, "offset plus width")?;
-        let (offset, strip) = (options.offset as usize, options.strip as usize);
-        pipeline.add(name, || LengthDecoder {
-            field,
-            offset,
-            adjustment: options.adjustment.into(),
-            strip,
-            max_length,
+        pipeline.add(name, || {
+            LengthDecoder::new(field, options.offset, options.adjustment, options.strip, max_length)
         })
     })
 }
@@ -200,13 +195,7 @@ pub unsafe extern "C" fn netreel_pipeline_add_varint_decoder(
     name: *const c_char,
     max_frame_bytes: u64,
 ) -> Status {
-    let decoder = LengthDecoder {
-        field: LengthField::Varint,
-        offset: 0,
-        adjustment: 0,
-        strip: 0,
-        max_length: max_frame(max_frame_bytes),
-    };
+    let decoder = LengthDecoder::new(LengthField::Varint, 0, 0, 0, max_frame(max_frame_bytes));
     // SAFETY: the pointer contract.
     guard(|| unsafe { pipeline.add(name, || decoder) })
 }

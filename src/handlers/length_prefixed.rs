@@ -1,8 +1,10 @@
 //! Frames whose length is known up front: fixed, or given in a header.
 
+use std::ops::Range;
+
 use super::{framing_roles, too_long};
 use crate::error::{Error, Result};
-use crate::pipeline::{Context, Handler, Roles, Step};
+use crate::pipeline::{Context, Handler, Progress, Roles, Sink, Step};
 use crate::status::{NETREEL_ERR_FRAME_CORRUPT, NETREEL_ERR_FRAME_TOO_LONG};
 
 const MAX_VARINT_BYTES: usize = 10;
@@ -98,13 +100,63 @@ impl LengthField {
 
 /// The frame is `offset`, the field, and then the field's value plus `adjustment` bytes.
 pub struct LengthDecoder {
-    pub field: LengthField,
-    pub offset: usize,
-    pub adjustment: i64,
+    field: LengthField,
+    offset: usize,
+    adjustment: i64,
     /// How much of the frame's start is dropped. A varint's header always is.
-    pub strip: usize,
+    strip: usize,
     /// Counts the header too, except for a varint.
-    pub max_length: usize,
+    max_length: usize,
+    /// The field's values that make a good frame.
+    values: Range<u64>,
+}
+
+impl LengthDecoder {
+    pub fn new(
+        field: LengthField,
+        offset: u32,
+        adjustment: i32,
+        strip: u32,
+        max_length: usize,
+    ) -> Self {
+        let counted = match field {
+            LengthField::BigEndian(width) | LengthField::LittleEndian(width) => {
+                i64::from(offset) + width as i64
+            }
+            LengthField::Varint => 0,
+        };
+        let adjustment = i64::from(adjustment);
+        let bodies = (i64::from(strip) - counted).max(0)..max_length as i64 - counted + 1;
+        let [start, end] = [bodies.start, bodies.end].map(|body| (body - adjustment).max(0) as u64);
+        let (offset, strip) = (offset as usize, strip as usize);
+        Self { field, offset, adjustment, strip, max_length, values: start..end }
+    }
+
+    #[inline(always)]
+    fn step(&self, field: LengthField, input: &[u8]) -> Result<Step> {
+        let Some(from_field) = input.get(self.offset..) else { return Ok(Step::NeedMore) };
+        let Some((value, width)) = field.read(from_field)? else { return Ok(Step::NeedMore) };
+        let header = self.offset + width;
+        if !self.values.contains(&value) {
+            return Err(self.refuse(value, header));
+        }
+        let total = (value as i64 + (header as i64 + self.adjustment)) as usize;
+        let strip = if matches!(field, LengthField::Varint) { header } else { self.strip };
+        Ok(if input.len() < total { Step::NeedMore } else { Step::Frame(strip..total, total) })
+    }
+
+    #[cold]
+    fn refuse(&self, value: u64, header: usize) -> Error {
+        let body = i128::from(value) + i128::from(self.adjustment);
+        let total = body + header as i128;
+        if body < 0 || value > i64::MAX as u64 {
+            corrupt(format!("a length field of {value:#x} gives a negative length"))
+        } else if value >= self.values.end {
+            too_long(format_args!("a frame of {total} bytes"), self.max_length)
+        } else {
+            corrupt(format!("a frame of {total} bytes is shorter than the {} to strip", self.strip))
+        }
+    }
 }
 
 impl Handler for LengthDecoder {
@@ -112,32 +164,26 @@ impl Handler for LengthDecoder {
         framing_roles()
     }
 
-    #[inline(always)]
     fn decode(&self, _: &Context<'_>, input: &[u8], _: usize) -> Result<Step> {
-        let Some((value, width)) = self.field.read(input.get(self.offset..).unwrap_or_default())?
-        else {
-            return Ok(Step::NeedMore);
-        };
-        let header = self.offset + width;
-        let (strip, uncounted) = match self.field {
-            LengthField::Varint => (header, header),
-            _ => (self.strip, 0),
-        };
-        let body = i128::from(value) + i128::from(self.adjustment);
-        let total = body + header as i128;
-        if body < 0 || value > i64::MAX as u64 {
-            return Err(corrupt(format!("a length field of {value:#x} gives a negative length")));
+        self.step(self.field, input)
+    }
+
+    /// The commonest field has a loop of its own.
+    fn drain(&self, _: &Context<'_>, input: &[u8], seen: usize, sink: &Sink<'_, '_>) -> Progress {
+        match self.field {
+            LengthField::BigEndian(4) => sink.drain(
+                input,
+                seen,
+                #[inline(always)]
+                |rest, _| self.step(LengthField::BigEndian(4), rest),
+            ),
+            field => sink.drain(
+                input,
+                seen,
+                #[inline(always)]
+                |rest, _| self.step(field, rest),
+            ),
         }
-        if total - uncounted as i128 > self.max_length as i128 {
-            return Err(too_long(format_args!("a frame of {total} bytes"), self.max_length));
-        }
-        let total = total as usize;
-        if total < strip {
-            return Err(corrupt(format!(
-                "a frame of {total} bytes is shorter than the {strip} to strip"
-            )));
-        }
-        Ok(if input.len() < total { Step::NeedMore } else { Step::Frame(strip..total, total) })
     }
 }
 
