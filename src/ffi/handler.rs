@@ -215,7 +215,14 @@ impl Handler for Foreign {
             return Ok(Step::NeedMore);
         };
         let limit = max_frame(self.table.max_frame_bytes);
-        match decode(ctx.id().into(), input.as_ptr(), input.len(), seen, user) {
+        let (consumed, fired) = ctx
+            .watch_for_frames(|| decode(ctx.id().into(), input.as_ptr(), input.len(), seen, user));
+        match consumed {
+            // It would be shown the frame again, and pass it on twice.
+            0 if fired => Err(Error::new(
+                NETREEL_ERR_HANDLER,
+                "on_decode passed a frame on and returned 0; return how many bytes it took",
+            )),
             0 if input.len() > limit => Err(too_long(format_args!("a frame"), limit)),
             0 => Ok(Step::NeedMore),
             consumed if consumed <= input.len() => Ok(Step::Consumed(consumed)),

@@ -10,7 +10,7 @@ use super::backlog::Backlog;
 use super::layout::{Layout, NOBODY};
 use super::local::Local;
 use super::{Buffers, Lent, Stages, Transport};
-use crate::handle::{ChannelId, HandlerId, OUTSIDE};
+use crate::handle::{ChannelId, ContextId, HandlerId, OUTSIDE};
 
 /// Enough for every channel of a busy turn.
 const KEPT_SPARES: usize = 2048;
@@ -60,6 +60,8 @@ pub struct Workshop {
     layouts: RefCell<HashMap<usize, Weak<Layout>>>,
     /// For how many more calls each read callback is timed by itself, to name a slow one.
     pub(super) vigil: Cell<u32>,
+    /// The user's decoder that is being called, until it passes a frame on.
+    pub(super) silent_decoder: Cell<Option<ContextId>>,
 }
 
 impl Workshop {

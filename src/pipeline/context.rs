@@ -22,6 +22,14 @@ impl Context<'_> {
         self.id
     }
 
+    /// Also returns whether `call` passed a frame on from here.
+    #[inline(always)]
+    pub fn watch_for_frames<R>(&self, call: impl FnOnce() -> R) -> (R, bool) {
+        let silent = &self.pipeline.workshop.silent_decoder;
+        let outer = silent.replace(Some(self.id));
+        (call(), silent.replace(outer).is_none())
+    }
+
     fn handler(&self) -> HandlerId {
         self.id.handler()
     }

@@ -102,6 +102,8 @@ impl Pipeline<'_> {
 
     #[inline(always)]
     pub fn fire_read(&self, from: HandlerId, bytes: &[u8]) -> Result {
+        let context = self.channel.context(from);
+        self.workshop.silent_decoder.update(|silent| silent.filter(|silent| *silent != context));
         self.finish_adding();
         let layout = self.layout();
         self.read_from(&layout, layout.after(from)?, bytes);

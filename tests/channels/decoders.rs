@@ -116,6 +116,35 @@ fn consuming_more_than_was_shown_is_an_error() {
 }
 
 #[test]
+fn a_decoder_that_passes_a_frame_on_and_consumes_nothing_fails() {
+    scenario(|| {
+        let forgetful =
+            Handler::empty().decoding(|ctx, input, _| (ctx.pass(&Event::Read(bytes(input))), 0).1);
+        let wire = Embedded::new(recipe().handler("forgetful", forgetful));
+        wire.feed("a");
+        assert_eq!(wire.inbound(), ["a"]);
+        wire.assert_fails(NETREEL_ERR_HANDLER, "passed a frame on and returned 0");
+    });
+}
+
+#[test]
+fn a_decoder_whose_last_frame_closes_the_channel_need_not_consume_it() {
+    scenario(|| {
+        let last = Handler::empty().decoding(|ctx, input, _| {
+            ctx.pass(&Event::Read(bytes(input)));
+            ok(ctx.write("bye"));
+            ok(netreel_close(ctx));
+            0
+        });
+        let wire = Embedded::new(recipe().handler("last", last));
+        wire.feed("a");
+        assert_eq!(wire.output(), "bye");
+        wire.end_input();
+        wire.assert_closes();
+    });
+}
+
+#[test]
 fn eof_inside_a_users_frame_is_reported() {
     scenario(|| {
         let wire = Embedded::new(decoding(Handler::empty()));
