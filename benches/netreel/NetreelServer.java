@@ -72,6 +72,7 @@ final class NetreelServer {
       case "echo", "unix", "tls-echo" -> List.of(ECHO);
       case "lines", "tls-lines", "pooled" -> List.of(lines, ECHO);
       case "lengths" -> List.of(new LengthFieldBasedFrameDecoder(1 << 20, 0, 4), ECHO);
+      case "copied" -> List.of(lines, () -> (ctx, line) -> ctx.write(line.copy()));
       case "push" -> List.of(lines, () -> this::push);
       case "sendfile" -> List.of(lines, () -> NetreelServer::sendFile);
       case "broadcast" -> List.of(lines, Broadcast::new);

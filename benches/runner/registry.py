@@ -27,6 +27,7 @@ ASYNCIO = f"{KEEP_HEAP} build/bench/venv/bin/python benches/peers/asyncio_server
 STREAMS = "echo lines lengths"
 UVLOOP = f"{STREAMS} unix udp tls-echo tls-lines pooled push broadcast tasks timers"
 EVERY_MODE = f"{UVLOOP} chain sendfile"
+JAVA_MODES = f"{EVERY_MODE} copied"
 
 OUR_PYTHON = "build/venv/bin/python benches/netreel"
 OUR_ASYNCIO = f"{OUR_PYTHON}/asyncio_contender.py"
@@ -42,7 +43,7 @@ CONTENDERS = (
         "netreel-java",
         "java",
         "java -cp build/netreel.jar:build/bench/netreel-java NetreelServer",
-        EVERY_MODE,
+        JAVA_MODES,
     ),
     Contender("netreel-python", "python", f"{OUR_PYTHON}/server.py", EVERY_MODE),
     Contender("netreel-asyncio", "python", f"{OUR_ASYNCIO} async", "echo lines"),
@@ -56,9 +57,9 @@ CONTENDERS = (
     Contender("libevent-readln", "c", f"{KEEP_HEAP} build/bench/libevent-readln", "lines"),
     Contender("asio", "c++", "build/bench/asio", STREAMS),
     Contender("gnet", "go", "build/bench/gnet", STREAMS),
-    Contender("netty-nio", "java", netty("NIO"), EVERY_MODE),
-    Contender("netty-epoll", "java", netty("EPOLL"), EVERY_MODE),
-    Contender("netty-io_uring", "java", netty("IO_URING"), EVERY_MODE),
+    Contender("netty-nio", "java", netty("NIO"), JAVA_MODES),
+    Contender("netty-epoll", "java", netty("EPOLL"), JAVA_MODES),
+    Contender("netty-io_uring", "java", netty("IO_URING"), JAVA_MODES),
     Contender("asyncio", "python", f"{ASYNCIO} asyncio protocol", "echo lines"),
     Contender("uvloop", "python", f"{ASYNCIO} uvloop protocol", UVLOOP),
     Contender(

@@ -82,6 +82,7 @@ SWEEPS = (
     Workload("busy-among-idle", "lines", "connections=15 idle=15000"),
     Workload("light-beside-heavy", "lines", f"{PING_PONG} heavy=4096", Meter.LATENCY, round_ms=50),
     Workload("chain", "chain", PIPELINED),
+    Workload("copied", "copied", PIPELINED),
     Workload("features", "features", PIPELINED),
     Workload("features-ping-pong", "features", PING_PONG),
     *(Workload(f"timers-{n}", "timers", Job(n, n), rounds=3) for n in (10_000, 100_000)),

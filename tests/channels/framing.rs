@@ -232,6 +232,30 @@ fn a_frame_of_the_limit_passes_and_one_byte_more_does_not() {
 }
 
 #[test]
+fn each_value_of_a_length_field_is_taken_or_refused_at_the_exact_bounds() {
+    const HEADER: i32 = 3;
+    for (adjustment, strip) in [(0, 0), (-3, 0), (2, 7), (-4, 5), (9, 0), (0, 11)] {
+        for value in 0..14u8 {
+            let total = HEADER + i32::from(value) + adjustment;
+            let input = [&[9, 9, value][..], &pattern((total - HEADER).max(0) as usize)].concat();
+            let expected = match total {
+                11.. => (Vec::new(), NETREEL_ERR_FRAME_TOO_LONG),
+                _ if total < HEADER.max(strip as i32) => (Vec::new(), NETREEL_ERR_FRAME_CORRUPT),
+                _ => whole([input[strip as usize..].to_vec()]),
+            };
+            let options = sized!(netreel_length_options {
+                offset: 2,
+                width: 1,
+                adjustment,
+                strip,
+                max_frame_bytes: 10
+            });
+            assert_eq!(scenario(|| decode(length_field(options), &input, &[100])), expected);
+        }
+    }
+}
+
+#[test]
 fn a_bad_header_is_named_as_soon_as_it_has_arrived() {
     scenario(|| {
         let (long, corrupt) = (NETREEL_ERR_FRAME_TOO_LONG, NETREEL_ERR_FRAME_CORRUPT);

@@ -106,6 +106,7 @@ final class NettyServer {
       case "lines", "tls-lines" -> pipeline.addLast(lines(), new Echo());
       case "lengths" ->
           pipeline.addLast(new LengthFieldBasedFrameDecoder(MAX_FRAME, 0, 4), new Echo());
+      case "copied" -> pipeline.addLast(lines(), new CopyingEcho());
       case "pooled" -> pipeline.addLast(lines()).addLast(pool, new Echo());
       case "push" -> pipeline.addLast(lines(), new Push());
       case "sendfile" -> pipeline.addLast(lines(), new SendFile());
@@ -142,6 +143,15 @@ final class NettyServer {
         cause.printStackTrace();
       }
       ctx.close();
+    }
+  }
+
+  private static final class CopyingEcho extends Echo {
+    @Override
+    public void channelRead(ChannelHandlerContext ctx, Object message) {
+      ByteBuf line = (ByteBuf) message;
+      ctx.write(line.copy(), ctx.voidPromise());
+      line.release();
     }
   }
 

@@ -78,7 +78,7 @@ final class Replies {
     packSpan(to);
     byte[] array = data.array();
     int offset = data.offset();
-    if (array == batch) {
+    if (array == batch && (to != joined || count >= LARGE_WRITE)) {
       spanTo = to;
       spanStart = offset;
       spanEnd = offset + count;
