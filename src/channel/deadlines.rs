@@ -101,6 +101,13 @@ impl Live<'_> {
                     let _ = live.pipeline().defer(Deferred::Event(OUTSIDE, Event::Shutdown));
                 }
             });
+        } else if self.peek(|extras| extras.grace) > grace {
+            // The drain is being hurried, and a wait for input must still end before it does.
+            self.extras(|extras| {
+                extras.grace = grace;
+                extras.grace_deadline = extras.grace_deadline.map(|end| end.min(now + grace));
+            });
+            self.check_by(now + grace);
         }
     }
 

@@ -8,8 +8,9 @@ use super::draining::Clients;
 use crate::error::{Error, Result};
 use crate::executor::{Latch, Pool};
 use crate::status::NETREEL_ERR_SHUT_DOWN;
-use crate::sys::{Nanos, lock};
+use crate::sys::{Nanos, SECOND, lock};
 
+pub(crate) const DEFAULT_SHUTDOWN_TIMEOUT: Nanos = 15 * SECOND;
 const DRAINING: u64 = 1 << 62;
 const STOPPED: u64 = 1 << 63;
 const RESOLVER_THREADS: usize = 16;
@@ -33,6 +34,33 @@ pub struct Drain {
     pub quiet_period: Nanos,
 }
 
+/// A drain's terms, which can be brought forward and never put back.
+#[derive(Default)]
+pub(super) struct Terms(OnceLock<Mutex<Drain>>);
+
+impl Terms {
+    pub fn get(&self) -> Option<Drain> {
+        self.0.get().map(|drain| *lock(drain))
+    }
+
+    /// Returns the deadline if the terms have changed. A `timeout` of zero is the default, which
+    /// must not cut short a drain that somebody chose.
+    pub fn propose(&self, now: Nanos, timeout: Nanos, quiet_period: Nanos) -> Option<Nanos> {
+        let deadline =
+            now.saturating_add(if timeout == 0 { DEFAULT_SHUTDOWN_TIMEOUT } else { timeout });
+        if self.0.set(Mutex::new(Drain { deadline, quiet_period })).is_ok() {
+            return Some(deadline);
+        }
+        let mut drain = lock(self.0.get()?);
+        let is_sooner = deadline < drain.deadline || quiet_period < drain.quiet_period;
+        (timeout != 0 && is_sooner).then(|| {
+            drain.quiet_period = drain.quiet_period.min(quiet_period);
+            drain.deadline = drain.deadline.min(deadline);
+            drain.deadline
+        })
+    }
+}
+
 /// Gets a thread for a loop.
 pub type Launcher = Box<dyn Fn(&Arc<LoopShared>) -> Result + Send + Sync>;
 
@@ -46,7 +74,7 @@ pub struct GroupCore {
     /// done, since work on one may still need another.
     work: AtomicU64,
     pub(super) clients: Clients,
-    drain: OnceLock<Drain>,
+    drain: Terms,
     loops: Mutex<Vec<Weak<LoopShared>>>,
     running: AtomicUsize,
     resolver: Mutex<Option<Pool>>,
@@ -72,7 +100,7 @@ impl GroupCore {
             mailed: 0.into(),
             work: 0.into(),
             clients: Clients::default(),
-            drain: OnceLock::new(),
+            drain: Terms::default(),
             loops: Mutex::default(),
             running: 0.into(),
             resolver: Mutex::default(),
@@ -111,16 +139,16 @@ impl GroupCore {
     }
 
     pub fn drain(&self) -> Option<Drain> {
-        self.drain.get().copied()
+        self.drain.get()
     }
 
-    /// The first call's terms stand.
-    pub fn begin_drain(&self, drain: Drain) {
-        if self.drain.set(drain).is_ok() {
+    /// Starts the drain or hurries it, as [`Terms::propose`] decides.
+    pub fn begin_drain(&self, now: Nanos, timeout: Nanos, quiet_period: Nanos) {
+        if let Some(deadline) = self.drain.propose(now, timeout, quiet_period) {
             self.work.fetch_or(DRAINING, Ordering::AcqRel);
             self.draining.open();
             for member in self.loops() {
-                member.call_if_running(move |reactor| reactor.drain_channels(None, drain.deadline));
+                member.call_if_running(move |reactor| reactor.drain_channels(None, deadline));
             }
             self.stop_if_done();
         }

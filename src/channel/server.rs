@@ -1,12 +1,13 @@
 //! A server as any thread sees it: its listeners' orders, and the count of its channels.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
+use super::group_core::Terms;
 use super::{GroupCore, LoopShared};
 use crate::executor::Latch;
 use crate::handle::{Key, Kind, Object};
-use crate::sys::{Nanos, lock};
+use crate::sys::{self, Nanos, lock};
 
 pub struct Server {
     pub address: String,
@@ -22,7 +23,7 @@ pub struct Server {
     listening: AtomicUsize,
     paused: AtomicBool,
     closing: AtomicBool,
-    drain_deadline: OnceLock<Nanos>,
+    drain: Terms,
     /// Opens when the listening sockets have closed.
     pub closed: Latch,
     /// Opens when they, and every channel that they accepted, have.
@@ -52,7 +53,7 @@ impl Server {
             listening: acceptors.len().into(),
             paused: false.into(),
             closing: false.into(),
-            drain_deadline: OnceLock::new(),
+            drain: Terms::default(),
             closed: Latch::default(),
             drained: Latch::default(),
         }
@@ -133,11 +134,12 @@ impl Server {
     }
 
     pub fn drain_deadline(&self) -> Option<Nanos> {
-        self.drain_deadline.get().copied()
+        self.drain.get().map(|drain| drain.deadline)
     }
 
-    pub fn drain(self: &Arc<Self>, deadline: Nanos) {
-        if self.drain_deadline.set(deadline).is_ok() {
+    /// Starts the drain or hurries it, as [`Terms::propose`] decides.
+    pub fn drain(self: &Arc<Self>, timeout: Nanos) {
+        if let Some(deadline) = self.drain.propose(sys::now(), timeout, 0) {
             self.close();
             for worker in self.workers.loops() {
                 let server = self.clone();

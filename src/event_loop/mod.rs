@@ -38,9 +38,11 @@ struct TurnState {
     next_trim: Nanos,
     /// When the last turn ended.
     clock: Nanos,
-    /// While winding down: when the quiet period ends, and how many tasks had run when it began.
+    /// While winding down: when the quiet period began, and how many tasks had run by then.
     /// Not an `Option`, whose unset half the optimiser compares and valgrind then reports.
     quiet: (Nanos, u64),
+    /// When it ends, or never.
+    quiet_end: Nanos,
 }
 
 /// Makes the calling thread the loop's, until its group has shut down.
@@ -77,6 +79,7 @@ impl EventLoop {
             next_trim: Nanos::MAX,
             clock: shared.now(),
             quiet: (Nanos::MAX, u64::MAX),
+            quiet_end: Nanos::MAX,
         };
         Ok(Self { reactor: Reactor::new(shared.clone(), selector), state })
     }
@@ -153,12 +156,13 @@ impl TurnState {
         reactor.close_timers();
         let (now, tasks_run) = (shared.now(), shared.metrics.tasks_run.get());
         if self.quiet.1 != tasks_run {
-            self.quiet = (now.saturating_add(drain.quiet_period).min(drain.deadline), tasks_run);
+            self.quiet = (now, tasks_run);
         }
-        if now < self.quiet.0 {
+        self.quiet_end = self.quiet.0.saturating_add(drain.quiet_period).min(drain.deadline);
+        if now < self.quiet_end {
             return false;
         }
-        self.run_last_tasks(reactor, drain.deadline);
+        self.run_last_tasks(reactor);
         self.run_commands(reactor, true);
         true
     }

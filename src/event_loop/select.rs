@@ -29,7 +29,7 @@ impl TurnState {
             return Ok(false);
         }
         if !shared.group.options.virtual_clock {
-            let deadline = shared.next_timer().min(self.quiet.0).min(self.next_trim);
+            let deadline = shared.next_timer().min(self.quiet_end).min(self.next_trim);
             reactor.selector.borrow_mut().wake_by(deadline)?;
         }
         Ok(true)

@@ -76,9 +76,10 @@ impl TurnState {
     }
 
     /// Refuses new tasks and runs those that were accepted, as cancelled once it is too late.
-    pub(super) fn run_last_tasks(&mut self, reactor: &Reactor, deadline: Nanos) {
+    pub(super) fn run_last_tasks(&mut self, reactor: &Reactor) {
         let shared = &reactor.shared;
-        let status = || if shared.now() < deadline { NETREEL_OK } else { NETREEL_ERR_CANCELLED };
+        let in_time = || shared.group.drain().is_some_and(|drain| shared.now() < drain.deadline);
+        let status = || if in_time() { NETREEL_OK } else { NETREEL_ERR_CANCELLED };
         shared.tasks.close();
         shared.tasks.refill(&mut self.tasks);
         while self.run_stride(reactor, status()) {}

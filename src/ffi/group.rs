@@ -11,7 +11,7 @@ use super::library::prepare;
 use super::{netreel_group, netreel_loop, netreel_metrics, netreel_release};
 use crate::channel::{Launcher, LoopOptions, LoopShared};
 use crate::error::{Error, Result};
-use crate::group::{self, Chooser, DEFAULT_SHUTDOWN_TIMEOUT, Group, MAX_THREADS};
+use crate::group::{self, Chooser, Group, MAX_THREADS};
 use crate::handle;
 use crate::status::{NETREEL_ERR_WRONG_THREAD, NETREEL_OK, Status};
 
@@ -174,7 +174,10 @@ pub unsafe extern "C" fn netreel_group_new(
 /// Starts a draining shutdown and returns at once. Servers that use the group stop accepting,
 /// handlers get `on_shutdown`, each channel closes when its work in flight is done, timers are
 /// cancelled, queued tasks run, and the loops stop. Accepted channels close before the others, so
-/// that an upstream can still answer them. Any thread; later calls change nothing.
+/// that an upstream can still answer them. Any thread.
+///
+/// A later call that sets `timeout_ns` brings the deadline and the quiet period forward, if its own
+/// are sooner, and never puts them back. One that does not set it changes nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netreel_group_shutdown(
     group: netreel_group,
@@ -183,9 +186,7 @@ pub unsafe extern "C" fn netreel_group_shutdown(
     guard(|| {
         // SAFETY: the pointer contract.
         let options = unsafe { arguments::options(options) }?;
-        group
-            .find()?
-            .shut_down(or(options.timeout_ns, DEFAULT_SHUTDOWN_TIMEOUT), options.quiet_period_ns);
+        group.find()?.shut_down(options.timeout_ns, options.quiet_period_ns);
         Ok(())
     })
 }
@@ -199,13 +200,14 @@ pub extern "C" fn netreel_group_await(group: netreel_group, timeout_ns: u64) -> 
     guard(|| group.find()?.wait(timeout_ns))
 }
 
-/// Shuts the group down, waits for it as `netreel_group_await` does, and frees the handle. On one
-/// of the group's own loops it does not wait. The handle is freed after a timeout too.
+/// Shuts the group down, waits for it as `netreel_group_await` does, and frees the handle. A
+/// shutdown that has begun keeps its deadline. On one of the group's own loops it does not wait.
+/// The handle is freed after a timeout too.
 #[unsafe(no_mangle)]
 pub extern "C" fn netreel_group_free(group: netreel_group) -> Status {
     guard(|| {
         let found = group.find()?;
-        found.shut_down(DEFAULT_SHUTDOWN_TIMEOUT, 0);
+        found.shut_down(0, 0);
         // Handlers may use the handle for as long as they run.
         let waited = found.wait(u64::MAX);
         handle::remove::<Group>(group.id)?;

@@ -10,9 +10,9 @@ use super::{
     netreel_channel_options, netreel_group, netreel_pipeline, netreel_release, netreel_server,
 };
 use crate::channel::address::{self, Address};
-use crate::channel::{Accepted, Listen, Reactor, Server, Target};
+use crate::channel::{Accepted, DEFAULT_SHUTDOWN_TIMEOUT, Listen, Reactor, Server, Target};
 use crate::error::{Error, Result};
-use crate::group::{DEFAULT_SHUTDOWN_TIMEOUT, wait_for};
+use crate::group::wait_for;
 use crate::handle;
 use crate::status::{NETREEL_ERR_TIMED_OUT, NETREEL_ERR_WRONG_THREAD, Status};
 use crate::sys;
@@ -237,6 +237,8 @@ pub extern "C" fn netreel_server_close(server: netreel_server) -> Status {
 /// Closes the listening socket and drains the server's channels as a group's shutdown would,
 /// aborting those that are still busy after `timeout_ns` (zero means 15 s). It returns at once.
 /// `on_drained` may be NULL; it runs on any thread when the last channel has gone. Any thread.
+///
+/// A later call with a timeout other than zero can bring the deadline forward, never back.
 #[unsafe(no_mangle)]
 pub extern "C" fn netreel_server_drain(
     server: netreel_server,
@@ -246,7 +248,7 @@ pub extern "C" fn netreel_server_drain(
 ) -> Status {
     guard(|| {
         let server = server.find()?;
-        server.drain(sys::now().saturating_add(or(timeout_ns, DEFAULT_SHUTDOWN_TIMEOUT)));
+        server.drain(timeout_ns);
         let user = Owned(User::new(user), on_drained);
         server.drained.then(move || drop(user));
         Ok(())

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::{Chooser, Group, default_loop_options};
 use crate::channel::{
-    ChannelOptions, Connect, Effect, LoopOptions, LoopShared, Reactor, Settings, Wire, calls,
+    ChannelOptions, Connect, DEFAULT_SHUTDOWN_TIMEOUT, Effect, LoopOptions, LoopShared, Reactor,
+    Settings, Wire, calls,
 };
 use crate::error::{Error, Result};
 use crate::event_loop;
@@ -85,6 +86,6 @@ impl EmbeddedChannel {
         let closed = self.run();
         let _ = calls::abort(self.channel, None);
         self.group.shut_down(Nanos::MAX, 0);
-        closed.and(self.group.wait(super::DEFAULT_SHUTDOWN_TIMEOUT))
+        closed.and(self.group.wait(DEFAULT_SHUTDOWN_TIMEOUT))
     }
 }

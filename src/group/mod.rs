@@ -12,15 +12,14 @@ pub(crate) use defaults::MAX_THREADS;
 pub use defaults::{default_loop_options, default_rebuild_threshold, default_threads, variable};
 pub use embedded_channel::EmbeddedChannel;
 
-use crate::channel::{Drain, GroupCore, Launcher, LoopOptions, LoopShared, Server};
+use crate::channel::{GroupCore, Launcher, LoopOptions, LoopShared, Server};
 use crate::error::{Doing, Error, Result};
 use crate::event_loop;
 use crate::executor::Latch;
 use crate::handle::{Kind, Object};
 use crate::status::{NETREEL_ERR_TIMED_OUT, NETREEL_ERR_WRONG_THREAD};
-use crate::sys::{self, MILLISECOND, Nanos, SECOND, lock};
+use crate::sys::{self, MILLISECOND, Nanos, lock};
 
-pub(crate) const DEFAULT_SHUTDOWN_TIMEOUT: Nanos = 15 * SECOND;
 /// Aborting what is left at the deadline takes a moment too.
 const PAST_DEADLINE: Nanos = 500 * MILLISECOND;
 
@@ -86,9 +85,10 @@ impl Group {
         }
     }
 
+    /// A `timeout` of zero is the default, and leaves a shutdown that has begun as it is.
     pub fn shut_down(&self, timeout: Nanos, quiet_period: Nanos) {
         let now = self.loops.first().map_or(0, |first| first.now());
-        self.core.begin_drain(Drain { deadline: now.saturating_add(timeout), quiet_period });
+        self.core.begin_drain(now, timeout, quiet_period);
         let servers = std::mem::take(&mut *lock(&self.servers));
         servers.iter().filter_map(Weak::upgrade).for_each(|server| server.close());
     }
@@ -99,15 +99,20 @@ impl Group {
         if !wait_for(&self.core.draining, give_up, &self.loops)? {
             return timed_out("the group has not been shut down");
         }
-        let overdue =
-            self.core.drain().map_or(give_up, |drain| drain.deadline.saturating_add(PAST_DEADLINE));
-        if !wait_for(&self.core.terminated, give_up.min(overdue), &self.loops)? {
-            return timed_out(match overdue <= give_up {
-                true => {
-                    "user code was still running at the shutdown deadline; the group ends when it returns"
-                }
-                false => "the group is still shutting down",
-            });
+        let overdue = || {
+            self.core.drain().map_or(give_up, |drain| drain.deadline.saturating_add(PAST_DEADLINE))
+        };
+        // Another thread may bring the deadline forward, though never into the past.
+        let next_look = || give_up.min(overdue()).min(sys::now() + PAST_DEADLINE);
+        while !wait_for(&self.core.terminated, next_look(), &self.loops)? {
+            if overdue() <= give_up.min(sys::now()) {
+                return timed_out(
+                    "user code was still running at the shutdown deadline; the group ends when it returns",
+                );
+            }
+            if give_up <= sys::now() {
+                return timed_out("the group is still shutting down");
+            }
         }
         // A loop's own thread gets here from `on_terminated`, while somebody else may be joining it.
         if !self.loops.iter().any(|shared| shared.is_own_thread()) {

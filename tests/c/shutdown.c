@@ -36,6 +36,25 @@ TEST(an_idle_client_is_not_reset_when_the_loop_is_late_for_the_deadline) {
     close_all();
 }
 
+static void *hurry_soon(void *) {
+    sleep_ms(20);
+    shut_down_within(1);
+    return NULL;
+}
+
+TEST(a_wait_for_a_stuck_loop_ends_at_a_deadline_that_was_brought_forward) {
+    pthread_t hurrier;
+    open_server(NULL);
+    block_loop();
+    shut_down_within(2 * PATIENCE);
+    CHECK_EQUAL(pthread_create(&hurrier, NULL, hurry_soon, NULL), 0);
+    FAILS(netreel_group_await(group, PATIENCE), NETREEL_ERR_TIMED_OUT, "user code was still running");
+    pthread_join(hurrier, NULL);
+    unblock_loop();
+    EVENTUALLY(netreel_group_await(group, PATIENCE) == NETREEL_OK);
+    close_all();
+}
+
 TEST(a_shutdown_sends_what_is_queued_and_waits_for_held_work) {
     netreel_channel channel;
     open_server(NULL);
@@ -43,7 +62,7 @@ TEST(a_shutdown_sends_what_is_queued_and_waits_for_held_work) {
     OK(netreel_channel_hold(channel));
     write_pattern(netreel_channel_context(channel), 0, 8 * MIB);
     shut_down_within(2 * PATIENCE);
-    shut_down_within(1);
+    shut_down_within(0);
     expect_pattern(fd, 0, 8 * MIB);
     FAILS(netreel_group_await(group, MS(50)), NETREEL_ERR_TIMED_OUT, "still shutting down");
     write_pattern(netreel_channel_context(channel), 0, 10);

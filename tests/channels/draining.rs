@@ -63,6 +63,38 @@ fn the_deadline_holds_against_silent_deaf_and_held_clients() {
 }
 
 #[test]
+fn a_later_call_brings_the_deadline_forward_and_never_back() {
+    for timeouts in [[NO_HURRY, 100 * MILLISECOND], [100 * MILLISECOND, NO_HURRY]] {
+        both_ways(recipe, |service, start| {
+            let [silent, held] = [(); 2].map(|()| service.accept());
+            ok(netreel_channel_hold(held.0));
+            let cause = held.0.closed();
+            timeouts.into_iter().for_each(start);
+            assert_eq!(silent.1.rest(), "");
+            assert_eq!(cause.nth(0), NETREEL_ERR_TIMED_OUT);
+            until("the other", || service.connections() == 0);
+        });
+    }
+}
+
+#[test]
+fn a_later_shutdown_ends_the_quiet_period_unless_it_names_no_timeout() {
+    scenario(|| {
+        let workers = group(1);
+        let service = Service::new(workers, recipe(), narrow());
+        let patient =
+            sized!(netreel_shutdown_options { timeout_ns: NO_HURRY, quiet_period_ns: NO_HURRY });
+        ok(c!(netreel_group_shutdown(workers, &patient)));
+        ok(netreel_server_await(service.handle, PATIENCE_NS));
+        start_shutdown(workers, 0);
+        let waited = netreel_group_await(workers, 50 * MILLISECOND);
+        fails(waited, NETREEL_ERR_TIMED_OUT, "still shutting down");
+        start_shutdown(workers, NO_HURRY);
+        ok(netreel_group_await(workers, PATIENCE_NS));
+    });
+}
+
+#[test]
 fn work_in_flight_and_queued_output_finish_first() {
     let announce =
         || recipe().echo().handler("tell", at(Shutdown, |ctx| ok(ctx.write("draining"))));
