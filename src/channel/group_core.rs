@@ -28,6 +28,13 @@ pub struct LoopOptions {
     pub virtual_clock: bool,
 }
 
+impl LoopOptions {
+    /// Such a loop seldom has anything to wait for, and tests make them by the thousand.
+    pub fn is_for_embedded_channel(&self) -> bool {
+        self.embedded && self.virtual_clock
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Drain {
     pub deadline: Nanos,

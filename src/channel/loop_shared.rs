@@ -206,8 +206,16 @@ impl LoopShared {
                 ));
             }
         }
-        let selector = Selector::open(&self.waker, self.group.options.embedded)?;
-        if let Some(beacon) = selector.beacon() {
+        let this = Arc::downgrade(self);
+        let selector = Selector::new(move |bell| {
+            if let Some(this) = this.upgrade() {
+                this.waker.install(Some(bell));
+            }
+        });
+        let options = &self.group.options;
+        if !options.is_for_embedded_channel()
+            && let Some(beacon) = selector.open(options.embedded)?
+        {
             self.beacon.get_or_init(|| beacon);
             // Between turns an embedded loop counts as asleep.
             self.waker.fall_asleep();

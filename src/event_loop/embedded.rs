@@ -8,16 +8,30 @@ use std::sync::Arc;
 use super::EventLoop;
 use crate::channel::LoopShared;
 use crate::error::{Error, Result};
-use crate::handle::LoopId;
+use crate::handle::{LoopId, is_inherited};
 use crate::status::NETREEL_ERR_LIMIT;
 use crate::sys::Nanos;
 
 const MOST_TURNS_UNTIL_IDLE: usize = 1_000_000;
 
 thread_local! {
-    /// This thread's loops, between their turns. If the thread ends first they are leaked, since
-    /// dropping them would call handlers from a thread-local's destructor.
-    static PARKED: RefCell<HashMap<LoopId, ManuallyDrop<Box<EventLoop>>>> = RefCell::default();
+    static PARKED: RefCell<Parked> = RefCell::default();
+}
+
+/// A thread's loops, between their turns. If the thread ends first they are leaked, since
+/// dropping them would call handlers from a thread-local's destructor.
+#[derive(Default)]
+struct Parked(HashMap<LoopId, ManuallyDrop<Box<EventLoop>>>);
+
+impl Drop for Parked {
+    /// Embedded channels that nobody can free any more must not use up the process's loops.
+    fn drop(&mut self) {
+        for shared in self.0.values().map(|parked| &parked.reactor.shared) {
+            if shared.group.options.is_for_embedded_channel() && !is_inherited(shared.id.index()) {
+                shared.end();
+            }
+        }
+    }
 }
 
 /// Returns whether the loop has finished. The first thread to call it owns the loop.
@@ -40,7 +54,7 @@ fn turn(shared: &Arc<LoopShared>, timeout: Nanos) -> Result<Option<bool>> {
     if !shared.group.options.embedded {
         return Err(Error::invalid(format!("loop {} is not embedded", shared.name)));
     }
-    let mut event_loop = match PARKED.with_borrow_mut(|parked| parked.remove(&shared.id)) {
+    let mut event_loop = match PARKED.with_borrow_mut(|parked| parked.0.remove(&shared.id)) {
         Some(parked) => ManuallyDrop::into_inner(parked),
         None => Box::new(EventLoop::claim(shared)?),
     };
@@ -53,6 +67,6 @@ fn turn(shared: &Arc<LoopShared>, timeout: Nanos) -> Result<Option<bool>> {
     if !idle {
         shared.waker.wake();
     }
-    PARKED.with_borrow_mut(|parked| parked.insert(shared.id, ManuallyDrop::new(event_loop)));
+    PARKED.with_borrow_mut(|parked| parked.0.insert(shared.id, ManuallyDrop::new(event_loop)));
     Ok(Some(idle))
 }

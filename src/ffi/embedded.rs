@@ -36,6 +36,7 @@ impl netreel_embedded {
 ///
 /// Its handlers, timers and tasks run inside the `netreel_embedded_*` calls, which are for the
 /// thread that made it, outside its callbacks. Each runs everything that is due before it returns.
+/// It holds no descriptors, and its loop has no `netreel_loop_descriptor`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn netreel_embedded_new(
     pipeline: netreel_pipeline,

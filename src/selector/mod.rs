@@ -3,6 +3,7 @@
 mod spin;
 mod waker;
 
+use std::cell::OnceCell;
 use std::io;
 use std::mem;
 use std::os::fd::{AsRawFd, RawFd};
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use mio::unix::SourceFd;
 pub use mio::{Events, Interest};
-use mio::{Poll, Token as RawToken};
+use mio::{Poll, Registry, Token as RawToken};
 pub use spin::{SpinDetector, Verdict};
 pub use waker::Waker;
 
@@ -54,60 +55,80 @@ impl Token {
 /// Edge-triggered. Registrations are by descriptor, so their owners can repeat them after
 /// [`Selector::reopen`].
 pub struct Selector {
+    descriptors: OnceCell<Descriptors>,
+    /// Gives the bell to the loop's [`Waker`].
+    install: Box<dyn Fn(Bell) + Send>,
+    alarm_at: Nanos,
+}
+
+struct Descriptors {
     poll: Poll,
     bell: RawFd,
     alarm: Alarm,
-    alarm_at: Nanos,
     beacon: Option<Beacon>,
 }
 
 impl Selector {
+    /// It has no descriptors until it is opened, given something to watch, or asked to wait.
+    pub fn new(install: impl Fn(Bell) + Send + 'static) -> Self {
+        Self { descriptors: OnceCell::new(), install: Box::new(install), alarm_at: Nanos::MAX }
+    }
+
     /// An `embedded` selector also offers a descriptor for another event loop to watch.
-    pub fn open(waker: &Waker, embedded: bool) -> Result<Self> {
-        let open = || {
-            let (bell, alarm) = (Bell::new()?, Alarm::new()?);
-            let beacon = embedded.then(Beacon::new).transpose()?;
-            let poll = open_poll(bell.fd(), &alarm, beacon.as_ref())?;
-            let selector = Self { poll, bell: bell.fd(), alarm, alarm_at: Nanos::MAX, beacon };
-            waker.install(Some(bell));
-            Ok(selector)
-        };
-        open().doing("opening a selector")
+    pub fn open(&self, embedded: bool) -> Result<Option<RawFd>> {
+        let opened = self.opened(embedded).doing("opening a selector")?;
+        Ok(opened.beacon.as_ref().map(Beacon::fd))
+    }
+
+    fn opened(&self, embedded: bool) -> io::Result<&Descriptors> {
+        if let Some(opened) = self.descriptors.get() {
+            return Ok(opened);
+        }
+        let (bell, alarm) = (Bell::new()?, Alarm::new()?);
+        let beacon = embedded.then(Beacon::new).transpose()?;
+        let poll = open_poll(bell.fd(), &alarm, beacon.as_ref())?;
+        let opened = Descriptors { poll, bell: bell.fd(), alarm, beacon };
+        (self.install)(bell);
+        Ok(self.descriptors.get_or_init(|| opened))
     }
 
     /// Swaps in an empty selector. If that fails, the old one stays.
     pub fn reopen(&mut self) -> Result {
-        let poll = open_poll(self.bell, &self.alarm, self.beacon.as_ref());
-        let old = mem::replace(&mut self.poll, poll.doing("opening a new selector")?);
-        if let Some(beacon) = &self.beacon {
+        let Some(Descriptors { poll, bell, alarm, beacon }) = self.descriptors.get_mut() else {
+            return Ok(());
+        };
+        let new = open_poll(*bell, alarm, beacon.as_ref()).doing("opening a new selector")?;
+        let old = mem::replace(poll, new);
+        if let Some(beacon) = beacon {
             // Closing it is not enough if a forked child holds a copy.
             let _ = beacon.unfollow(old.as_raw_fd());
         }
         Ok(())
     }
 
-    pub fn beacon(&self) -> Option<RawFd> {
-        self.beacon.as_ref().map(Beacon::fd)
+    fn registry(&self) -> io::Result<&Registry> {
+        Ok(self.opened(false)?.poll.registry())
     }
 
     pub fn register(&self, fd: RawFd, token: Token, interest: Interest) -> io::Result<()> {
-        self.poll.registry().register(&mut SourceFd(&fd), token.encode(), interest)
+        self.registry()?.register(&mut SourceFd(&fd), token.encode(), interest)
     }
 
     /// Also raises a new edge if the descriptor is ready now.
     pub fn reregister(&self, fd: RawFd, token: Token, interest: Interest) -> io::Result<()> {
-        self.poll.registry().reregister(&mut SourceFd(&fd), token.encode(), interest)
+        self.registry()?.reregister(&mut SourceFd(&fd), token.encode(), interest)
     }
 
     pub fn deregister(&self, fd: RawFd) -> io::Result<()> {
-        self.poll.registry().deregister(&mut SourceFd(&fd))
+        let opened = self.descriptors.get().ok_or(io::ErrorKind::NotFound)?;
+        opened.poll.registry().deregister(&mut SourceFd(&fd))
     }
 
     /// Makes a select end by `deadline`. An earlier alarm is left to ring, which is cheaper than
     /// a system call for each timeout that is set and cancelled.
     pub fn wake_by(&mut self, deadline: Nanos) -> io::Result<()> {
         if deadline < self.alarm_at {
-            self.alarm.set(deadline)?;
+            self.opened(false)?.alarm.set(deadline)?;
             self.alarm_at = deadline;
         }
         Ok(())
@@ -119,6 +140,18 @@ impl Selector {
 
     #[inline]
     pub fn select(&mut self, events: &mut Events, timeout: Nanos) -> io::Result<()> {
+        match self.descriptors.get_mut() {
+            Some(opened) => opened.select(events, timeout),
+            None if timeout == 0 => Ok(()),
+            // It must not wait yet, since a wake-up may just have found no bell.
+            None => self.opened(false).map(drop),
+        }
+    }
+}
+
+impl Descriptors {
+    #[inline]
+    fn select(&mut self, events: &mut Events, timeout: Nanos) -> io::Result<()> {
         self.poll.poll(events, (timeout != Nanos::MAX).then(|| Duration::from_nanos(timeout)))
     }
 }

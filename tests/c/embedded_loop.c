@@ -142,3 +142,38 @@ TEST(a_loop_with_a_thread_has_no_descriptor_and_takes_no_turns) {
     FAILS(netreel_group_new(NETREEL_GROUP_OPTIONS(.embedded = true, .threads = 2), &group),
           NETREEL_ERR_INVALID_ARGUMENT, "embedded");
 }
+
+static netreel_embedded new_embedded_channel(void) {
+    netreel_pipeline empty;
+    netreel_embedded made;
+    OK(netreel_pipeline_new(&empty));
+    OK(netreel_embedded_new(empty, NULL, NULL, &made));
+    OK(netreel_pipeline_free(empty));
+    return made;
+}
+
+static void count_readiness(netreel_watch, uint32_t, const netreel_error *error, void *count) {
+    *(int *)count += error == NULL;
+}
+
+TEST(an_embedded_channel_has_no_descriptors_until_its_loop_watches_one) {
+    int ends[2], ready = 0;
+    CHECK_EQUAL(pipe(ends), 0);
+    int before = open_descriptors();
+    netreel_embedded embedded = new_embedded_channel();
+    netreel_channel channel;
+    OK(netreel_embedded_feed(embedded, "x", 1));
+    OK(netreel_embedded_advance(embedded, NETREEL_SECONDS(60)));
+    CHECK_EQUAL(open_descriptors(), before);
+
+    OK(netreel_embedded_channel(embedded, &channel));
+    OK(netreel_channel_loop(channel, &loop));
+    OK(netreel_loop_watch(loop, ends[0], NETREEL_READABLE, count_readiness, &ready, NULL));
+    OK(netreel_embedded_advance(embedded, 0));
+    CHECK_EQUAL(write(ends[1], "x", 1), 1);
+    OK(netreel_loop_run_once(loop, PATIENCE, NULL));
+    CHECK_EQUAL(ready, 1);
+    CHECK_EQUAL(read(ends[0], &(char){0}, 1), 1);
+    OK(netreel_embedded_free(embedded));
+    close(ends[0]), close(ends[1]);
+}

@@ -43,11 +43,10 @@ static void *hurry_soon(void *) {
 }
 
 TEST(a_wait_for_a_stuck_loop_ends_at_a_deadline_that_was_brought_forward) {
-    pthread_t hurrier;
     open_server(NULL);
     block_loop();
     shut_down_within(2 * PATIENCE);
-    CHECK_EQUAL(pthread_create(&hurrier, NULL, hurry_soon, NULL), 0);
+    pthread_t hurrier = start_thread(hurry_soon, NULL);
     FAILS(netreel_group_await(group, PATIENCE), NETREEL_ERR_TIMED_OUT, "user code was still running");
     pthread_join(hurrier, NULL);
     unblock_loop();

@@ -1,5 +1,6 @@
 package netreel;
 
+import java.lang.ref.WeakReference;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Arrays;
@@ -29,11 +30,14 @@ public final class EmbeddedChannel implements AutoCloseable {
     dispatcher.loop.owner = Thread.currentThread();
     channel = new Channel(dispatcher, recipe);
     long[] options = recipe.options.values();
+    // The library keeps its callback until the channel is freed.
+    var weak = new WeakReference<>(channel);
     id =
         dispatcher.drive(
             () ->
                 recipe.lend(
-                    loop -> channel, made -> Native.embeddedNew(dispatcher, made, options)));
+                    loop -> weak.get(), made -> Native.embeddedNew(dispatcher, made, options)));
+    Unclosed.OF_THREAD.get().add(id, this);
   }
 
   private static HandlerFactory factory(ChannelHandler handler) {
@@ -110,8 +114,8 @@ public final class EmbeddedChannel implements AutoCloseable {
   }
 
   /**
-   * Closes the channel, runs its last callbacks and frees its loop, which holds descriptors. What
-   * the channel has sent or passed on can still be read.
+   * Closes the channel, runs its last callbacks and frees its loop. What the channel has sent or
+   * passed on can still be read. One that is dropped unclosed is freed without those callbacks.
    */
   @Override
   public void close() {
@@ -126,6 +130,7 @@ public final class EmbeddedChannel implements AutoCloseable {
           catchUp();
           byte[] rest = Native.embeddedReadOutput(dispatcher, id);
           Native.embeddedFree(dispatcher, id);
+          Unclosed.OF_THREAD.get().remove(id);
           lastOutput = rest;
           dispatcher.finish();
         });

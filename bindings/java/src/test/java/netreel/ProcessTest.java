@@ -71,6 +71,11 @@ final class ProcessTest {
   }
 
   @Test
+  void embeddedChannelsThatAreNeverClosedUseNothingUp() throws Exception {
+    assertEquals("kept\nfew\ndone", finish(java("-Xmx64m", "netreel.Scenarios", "unclosed"), 0));
+  }
+
+  @Test
   @Timeout(600)
   void theJvmExitsCleanlyUnderTraffic() throws Exception {
     for (int i = 0; i < EXITS; i++) {

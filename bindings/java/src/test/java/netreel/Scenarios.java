@@ -1,10 +1,12 @@
 package netreel;
 
+import java.io.File;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Executors;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.TimeUnit;
 
@@ -20,6 +22,7 @@ public final class Scenarios {
       case "echo" -> echo(1000);
       case "million" -> million();
       case "tasks" -> fillTaskQueue();
+      case "unclosed" -> dropEmbeddedChannels();
       case "exit" -> exitUnderTraffic(false);
       case "exit-from-loop" -> exitUnderTraffic(true);
       default -> throw new IllegalArgumentException(args[0]);
@@ -80,6 +83,30 @@ public final class Scenarios {
       }
     } catch (RejectedExecutionException full) {
       System.out.println(accepted + " tasks: " + full.getMessage());
+    }
+  }
+
+  /** More than a process has loops: on one thread, and then on threads that end. */
+  private static void dropEmbeddedChannels() throws Exception {
+    var kept = new EmbeddedChannel(new LineDecoder());
+    dropEmbeddedChannels(5000);
+    for (int i = 0; i < 50; i++) {
+      var task = new FutureTask<Void>(() -> dropEmbeddedChannels(100), null);
+      new Thread(task).start();
+      task.get();
+    }
+    kept.writeInbound("kept\n");
+    System.out.println(kept.<Bytes>readInbound());
+    System.out.println(new File("/proc/self/fd").list().length < 100 ? "few" : "many");
+  }
+
+  private static void dropEmbeddedChannels(int count) {
+    for (int i = 0; i < count; i++) {
+      // As an inner class of a test does, the handler refers to its EmbeddedChannel.
+      var self = new EmbeddedChannel[1];
+      ChannelHandler handler = (ctx, line) -> ctx.schedule(self[0]::close, Duration.ofHours(1));
+      self[0] = new EmbeddedChannel(new LineDecoder(), handler);
+      self[0].writeInbound("one\ntw");
     }
   }
 
