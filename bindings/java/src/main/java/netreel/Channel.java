@@ -45,6 +45,7 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
   private volatile byte[] lastLocalAddress;
   private volatile byte[] lastRemoteAddress;
   private boolean started;
+  private SharedFuture closeFuture;
   private List<Runnable> closeListeners;
   private IOException lastReport;
 
@@ -95,15 +96,17 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
   }
 
   /**
-   * Completes, always normally, after the handlers' last calls. Each call gives a new future, so
-   * one that is cancelled or timed out affects no other. To poll, use {@link #isOpen}.
+   * Completes, always normally, after the handlers' last calls. All callers share it, so none can
+   * complete or cancel it, and {@code orTimeout} returns a copy.
    */
-  public CompletableFuture<Void> closeFuture() {
-    var future = new LoopFuture<Void>(this::dependsOnCaller);
-    if (!addCloseListener(() -> future.complete(null))) {
-      future.complete(null);
+  public synchronized CompletableFuture<Void> closeFuture() {
+    if (closeFuture == null) {
+      closeFuture = new SharedFuture(this::dependsOnCaller);
+      if (closed) {
+        closeFuture.end(null);
+      }
     }
-    return future;
+    return closeFuture;
   }
 
   /** Returns false if the channel has closed already. */
@@ -379,8 +382,10 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
       dispatcher.tasks.handOver(() -> dispatcher.channels.remove(this));
     }
     List<Runnable> waiting;
+    SharedFuture future;
     synchronized (this) {
       closed = true;
+      future = closeFuture;
       waiting = closeListeners;
       closeListeners = null;
     }
@@ -389,6 +394,9 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
     }
     if (waiting != null) {
       waiting.forEach(Runnable::run);
+    }
+    if (future != null) {
+      future.end(null);
     }
     if (strand != null) {
       dispatcher.loop.parent().lifetime.pooledChannels.remove(this);

@@ -26,7 +26,7 @@ final class GroupLifetime {
   private final boolean embedded;
   private final List<Thread> threads = new CopyOnWriteArrayList<>();
   private final CountDownLatch over = new CountDownLatch(1);
-  private final LoopFuture<Void> terminated;
+  private final SharedFuture terminated;
 
   /** Searched only before a wait, so that running a pooled handler need not mark its thread. */
   final Set<Channel> pooledChannels = ConcurrentHashMap.newKeySet();
@@ -42,7 +42,7 @@ final class GroupLifetime {
     this.factory = factory;
     this.embedded = embedded;
     parties = new AtomicInteger(embedded ? 2 : 1);
-    terminated = new LoopFuture<>(() -> group.dependsOnCaller() || isHeldUpByCaller());
+    terminated = new SharedFuture(() -> group.dependsOnCaller() || isHeldUpByCaller());
   }
 
   /** Whether the caller is in a task or a handler, whose end the shutdown waits for. */
@@ -148,7 +148,7 @@ final class GroupLifetime {
         Native.groupFree(group.id);
       }
       over.countDown();
-      terminated.complete(null);
+      terminated.end(null);
     }
   }
 
@@ -176,7 +176,7 @@ final class GroupLifetime {
   }
 
   CompletableFuture<Void> future() {
-    return terminated.copy();
+    return terminated;
   }
 
   /** Waits for as long as the shutdown may take. */

@@ -8,7 +8,7 @@ import java.util.concurrent.TimeoutException;
 import java.util.function.BooleanSupplier;
 
 /** A future that throws, rather than hangs, when the thread that must complete it waits for it. */
-final class LoopFuture<T> extends CompletableFuture<T> {
+class LoopFuture<T> extends CompletableFuture<T> {
   private final BooleanSupplier onCompletingThread;
 
   LoopFuture(BooleanSupplier onCompletingThread) {
@@ -35,7 +35,7 @@ final class LoopFuture<T> extends CompletableFuture<T> {
   }
 
   @Override
-  public <U> CompletableFuture<U> newIncompleteFuture() {
+  public <U> LoopFuture<U> newIncompleteFuture() {
     return new LoopFuture<>(onCompletingThread);
   }
 

@@ -17,7 +17,7 @@ public final class Server implements AutoCloseable {
   private final BooleanSupplier onItsLoops;
   private final BooleanSupplier inItsPooledHandler;
   private final Predicate<SocketAddress> acceptFilter;
-  private final LoopFuture<Void> closed;
+  private final SharedFuture closed;
   private String address;
 
   /** The native handle. */
@@ -32,7 +32,7 @@ public final class Server implements AutoCloseable {
     groups = List.of(boss, workers);
     onItsLoops = () -> boss.dependsOnCaller() || workers.dependsOnCaller();
     inItsPooledHandler = () -> workers.lifetime.isInPooledHandler(one -> one.recipe == recipe);
-    closed = new LoopFuture<>(onItsLoops);
+    closed = new SharedFuture(onItsLoops);
   }
 
   Server open(LongFunction<Long> listen) {
@@ -45,8 +45,11 @@ public final class Server implements AutoCloseable {
   }
 
   private long onCall(Callbacks.Call call) {
-    return Checks.flag(
-        call.isLast() ? closed.complete(null) : acceptFilter.test(Addresses.parse(call.text())));
+    if (call.isLast()) {
+      closed.end(null);
+      return 0;
+    }
+    return Checks.flag(acceptFilter.test(Addresses.parse(call.text())));
   }
 
   /** The bound address, with its real port, as {@code bind} and {@code connect} take it. */
@@ -96,7 +99,7 @@ public final class Server implements AutoCloseable {
 
   /** Completes when the listening socket has closed. */
   public CompletableFuture<Void> closeFuture() {
-    return closed.copy();
+    return closed;
   }
 
   /**

@@ -18,13 +18,13 @@ public final class Watch implements AutoCloseable {
     void ready(Watch watch, int events) throws Exception;
   }
 
-  private final LoopFuture<Void> closed;
+  private final SharedFuture closed;
   private final Listener listener;
   private long id;
 
   Watch(EventLoop loop, int descriptor, int events, Listener listener) {
     this.listener = Objects.requireNonNull(listener, "listener");
-    closed = new LoopFuture<>(loop::dependsOnCaller);
+    closed = new SharedFuture(loop::dependsOnCaller);
     // The listener may run, and close the watch, before the native call has returned.
     synchronized (this) {
       id =
@@ -36,7 +36,7 @@ public final class Watch implements AutoCloseable {
 
   private long onCall(Callbacks.Call call) {
     if (call.isLast()) {
-      closed.finish(null, call.status() == Constants.ERR_CANCELLED ? null : call.error());
+      closed.end(call.status() == Constants.ERR_CANCELLED ? null : call.error());
       return 0;
     }
     try {
@@ -55,7 +55,7 @@ public final class Watch implements AutoCloseable {
 
   /** Completes when the watch has ended, after which the descriptor may be closed. */
   public CompletableFuture<Void> closeFuture() {
-    return closed.copy();
+    return closed;
   }
 
   /** Ends the watch. */

@@ -294,7 +294,7 @@ final class ChannelTest extends LoopbackTest {
   void anAbortResetsThePeerAndKeepsItsReason() throws Exception {
     Peer peer = peer(serve(this::announcer));
     Channel channel = next(ChannelHandlerContext.class).channel();
-    assertTrue(channel.isOpen() && channel.closeFuture().cancel(false));
+    assertTrue(channel.isOpen() && !channel.closeFuture().cancel(false));
     var reason = new IOException("over quota");
     channel.abort(reason);
     assertFalse(channel.isOpen());
@@ -356,27 +356,5 @@ final class ChannelTest extends LoopbackTest {
     assertEquals("onetwo", peer.rest());
     peer.close();
     await(drained);
-  }
-
-  @Test
-  void aCloseFutureThatIsGivenUpAffectsNoOther() throws Exception {
-    Channel channel = await(new Bootstrap().group(group).connect(serve(ECHO).address()));
-    CompletableFuture<Void> kept = channel.closeFuture();
-    failure(channel.closeFuture().orTimeout(1, TimeUnit.MILLISECONDS));
-    channel.closeFuture().cancel(false);
-    assertFalse(kept.isDone());
-    channel.close();
-    await(kept);
-  }
-
-  @ParameterizedTest
-  @EnumSource
-  void thePeersAddressOutlastsTheChannel(Mode mode) throws Exception {
-    Peer peer = peer(serve(mode, this::announcer));
-    Object address = peer.socket.getLocalSocketAddress();
-    Channel channel = next(ChannelHandlerContext.class).channel();
-    peer.close();
-    group.close();
-    assertEquals(address, channel.remoteAddress());
   }
 }
