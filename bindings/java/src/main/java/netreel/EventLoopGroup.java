@@ -16,8 +16,6 @@ import java.util.function.Function;
  */
 public final class EventLoopGroup extends LoopExecutor
     implements Iterable<EventLoop>, AutoCloseable {
-  static final Duration SHUTDOWN_TIMEOUT = Duration.ofSeconds(15);
-
   final long id;
   final GroupLifetime lifetime;
   private final List<EventLoop> loops;
@@ -118,15 +116,16 @@ public final class EventLoopGroup extends LoopExecutor
     return lifetime.metrics();
   }
 
-  /** Shuts down with no quiet period and a timeout of 15 seconds. */
+  /** Shuts down with no quiet period and a timeout of 15 seconds, unless a shutdown has begun. */
   public CompletableFuture<Void> shutdownGracefully() {
-    return shutdownGracefully(Duration.ZERO, SHUTDOWN_TIMEOUT);
+    lifetime.shutDown(0, 0);
+    return terminationFuture();
   }
 
   /**
    * Starts a draining shutdown: servers stop accepting, handlers are told, each channel closes when
-   * its work in flight is done, queued tasks run and timers are cancelled. The first call's terms
-   * stand.
+   * its work in flight is done, queued tasks run and timers are cancelled. A later call can bring
+   * the deadline and the quiet period forward, and never puts them back.
    *
    * @param quietPeriod a loop stops only after this long without a task
    * @param timeout channels that are still busy after this long are aborted

@@ -19,6 +19,7 @@ final class GroupLifetime {
   /** Aborting what is left at a shutdown's deadline takes a moment too. */
   private static final long PAST_DEADLINE = TimeUnit.MILLISECONDS.toNanos(500);
 
+  private static final long DEFAULT_TIMEOUT = TimeUnit.SECONDS.toNanos(15);
   private static final long LOOK_AGAIN = TimeUnit.MILLISECONDS.toNanos(10);
 
   private final EventLoopGroup group;
@@ -34,7 +35,8 @@ final class GroupLifetime {
   /** The native group, and each loop that has Java work left. */
   private final AtomicInteger parties;
 
-  private volatile long patience = -1;
+  private volatile boolean shuttingDown;
+  private volatile long deadline = Long.MAX_VALUE;
   private Metrics lastMetrics;
 
   GroupLifetime(EventLoopGroup group, ThreadFactory factory, boolean embedded) {
@@ -156,10 +158,9 @@ final class GroupLifetime {
     return lastMetrics != null ? lastMetrics : Metrics.of(Native.groupMetrics(group.id), group);
   }
 
+  /** As in the library, a timeout of zero is the default, and never hurries a shutdown. */
   void shutDown(long quietNanos, long timeoutNanos) {
-    if (!isShuttingDown()) {
-      patience = Timers.later(timeoutNanos, PAST_DEADLINE);
-    }
+    bringDeadlineForward(timeoutNanos);
     Dispatcher running = Dispatcher.CURRENT.get();
     if (running != null) {
       running.settle();
@@ -167,8 +168,20 @@ final class GroupLifetime {
     Native.groupShutdown(group.id, timeoutNanos, quietNanos);
   }
 
+  private synchronized void bringDeadlineForward(long timeoutNanos) {
+    if (timeoutNanos != 0 || !shuttingDown) {
+      long timeout = timeoutNanos == 0 ? DEFAULT_TIMEOUT : timeoutNanos;
+      deadline = Math.min(deadline, Timers.later(Timers.realTime(), timeout));
+      shuttingDown = true;
+    }
+  }
+
   boolean isShuttingDown() {
-    return patience >= 0;
+    return shuttingDown;
+  }
+
+  boolean isPastDeadline() {
+    return shuttingDown && Timers.realTime() >= deadline;
   }
 
   boolean isOver() {
@@ -179,9 +192,14 @@ final class GroupLifetime {
     return terminated;
   }
 
-  /** Waits for as long as the shutdown may take. */
+  /** Waits for as long as the shutdown may take, which another thread may shorten meanwhile. */
   boolean awaitShutdown() throws InterruptedException {
-    return await(patience);
+    boolean isLast;
+    do {
+      isLast = isPastDeadline();
+    } while (!await(PAST_DEADLINE) && !isLast);
+    // What the termination future calls may keep a loop's thread for longer.
+    return isOver() && await(deadline - Timers.realTime());
   }
 
   boolean await(long timeoutNanos) throws InterruptedException {

@@ -83,7 +83,8 @@ public final class Server implements AutoCloseable {
    * Stops listening and drains the server's channels as a group's shutdown would. It is for use
    * before {@link #close}.
    *
-   * @param timeout channels that are still busy after this long are aborted
+   * @param timeout channels that are still busy after this long are aborted. A later call can
+   *     bring that deadline forward
    * @return a future that completes when the last channel has gone
    */
   public CompletableFuture<Void> drain(Duration timeout) {

@@ -112,7 +112,9 @@ final class Tasks {
 
   void finish() {
     queue.close();
+    EventLoopGroup group = dispatcher.loop.parent();
     while (queue.size() > 0) {
+      pastDeadline |= group != null && group.lifetime.isPastDeadline();
       runSome(1);
     }
   }

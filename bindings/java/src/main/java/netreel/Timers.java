@@ -33,7 +33,11 @@ final class Timers {
   }
 
   long now() {
-    return virtualClock ? Native.loopNow(dispatcher.id) : System.nanoTime() - ORIGIN;
+    return virtualClock ? Native.loopNow(dispatcher.id) : realTime();
+  }
+
+  static long realTime() {
+    return System.nanoTime() - ORIGIN;
   }
 
   EventLoop loop() {

@@ -7,15 +7,21 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.lang.ref.WeakReference;
+import java.net.SocketTimeoutException;
+import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
 
 /** Ending channels, servers and groups, and waiting for that. */
 final class EndingTest extends LoopbackTest {
+  private static final Duration NO_HURRY = Duration.ofHours(1);
+
   @Test
   void aSharedFutureSurvivesItsCallersAndKeepsNothingOfThem() throws Exception {
     Server server = serve(ECHO);
@@ -44,5 +50,50 @@ final class EndingTest extends LoopbackTest {
     group.close();
     patient.forEach(copy -> assertTrue(copy.isDone()));
     sources.forEach(source -> assertTrue(source.get().isDone() && source.get().copy().isDone()));
+  }
+
+  private Channel heldChannel(Server server) throws Exception {
+    peer(server);
+    Channel channel = next(ChannelHandlerContext.class).channel();
+    channel.hold();
+    return channel;
+  }
+
+  @Test
+  void shutdownNowHurriesAShutdownThatHasBegun() throws Exception {
+    Channel held = heldChannel(serve(this::announcer));
+    group.shutdownGracefully(NO_HURRY, NO_HURRY);
+    assertFalse(group.awaitTermination(20, TimeUnit.MILLISECONDS));
+    group.shutdownNow();
+    await(group.terminationFuture());
+    assertInstanceOf(SocketTimeoutException.class, held.closeCause().orElseThrow());
+  }
+
+  @Test
+  void shutdownNowCancelsTheTasksThatAShutdownWasWorkingThrough() throws Exception {
+    EventLoop loop = group.next();
+    var gate = new CompletableFuture<Void>();
+    loop.execute(gate::join);
+    // By the last of these the library's loop has ended, and only Java's queue is left.
+    for (int i = 0; i < 1000; i++) {
+      loop.execute(() -> LockSupport.parkNanos(10_000));
+    }
+    loop.execute(group::shutdownNow);
+    Future<?> last = loop.submit(() -> {});
+    group.shutdown();
+    gate.complete(null);
+    await(group.terminationFuture());
+    assertTrue(last.isCancelled());
+  }
+
+  @Test
+  void closeLeavesAChosenShutdownAsItIs() throws Exception {
+    await(group.submit(() -> {}));
+    group.shutdownGracefully(NO_HURRY, NO_HURRY);
+    Future<?> closing = pool.submit(group::close);
+    group.shutdown();
+    assertThrows(TimeoutException.class, () -> closing.get(100, TimeUnit.MILLISECONDS));
+    group.shutdownGracefully(Duration.ZERO, NO_HURRY);
+    await(closing);
   }
 }
