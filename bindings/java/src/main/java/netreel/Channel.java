@@ -399,7 +399,7 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
       future.end(null);
     }
     if (strand != null) {
-      dispatcher.loop.parent().lifetime.pooledChannels.remove(this);
+      dispatcher.loop.parent().lifetime.pooled.members.remove(this);
     }
   }
 }

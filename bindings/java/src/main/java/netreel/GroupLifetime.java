@@ -3,16 +3,13 @@ package netreel;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
-import java.util.Set;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.function.Predicate;
 
 /** A group's threads and its end, which comes when the native loops and those threads are done. */
 final class GroupLifetime {
@@ -29,8 +26,7 @@ final class GroupLifetime {
   private final CountDownLatch over = new CountDownLatch(1);
   private final SharedFuture terminated;
 
-  /** Searched only before a wait, so that running a pooled handler need not mark its thread. */
-  final Set<Channel> pooledChannels = ConcurrentHashMap.newKeySet();
+  final PooledChannels pooled = new PooledChannels();
 
   /** The native group, and each loop that has Java work left. */
   private final AtomicInteger parties;
@@ -49,11 +45,7 @@ final class GroupLifetime {
 
   /** Whether the caller is in a task or a handler, whose end the shutdown waits for. */
   boolean isHeldUpByCaller() {
-    return group.inEventLoop() || isInPooledHandler(channel -> true);
-  }
-
-  boolean isInPooledHandler(Predicate<Channel> among) {
-    return pooledChannels.stream().anyMatch(one -> one.strand.isCurrent() && among.test(one));
+    return group.inEventLoop() || pooled.isInHandler(channel -> true);
   }
 
   void startThread(Dispatcher dispatcher, String name) {
@@ -160,7 +152,9 @@ final class GroupLifetime {
 
   /** As in the library, a timeout of zero is the default, and never hurries a shutdown. */
   void shutDown(long quietNanos, long timeoutNanos) {
-    bringDeadlineForward(timeoutNanos);
+    if (bringDeadlineForward(timeoutNanos)) {
+      pooled.reclaimAfter(deadline - Timers.realTime(), channel -> true, terminated);
+    }
     Dispatcher running = Dispatcher.CURRENT.get();
     if (running != null) {
       running.settle();
@@ -168,12 +162,15 @@ final class GroupLifetime {
     Native.groupShutdown(group.id, timeoutNanos, quietNanos);
   }
 
-  private synchronized void bringDeadlineForward(long timeoutNanos) {
+  /** Returns whether it has moved. */
+  private synchronized boolean bringDeadlineForward(long timeoutNanos) {
+    long before = deadline;
     if (timeoutNanos != 0 || !shuttingDown) {
       long timeout = timeoutNanos == 0 ? DEFAULT_TIMEOUT : timeoutNanos;
       deadline = Math.min(deadline, Timers.later(Timers.realTime(), timeout));
       shuttingDown = true;
     }
+    return deadline < before;
   }
 
   boolean isShuttingDown() {

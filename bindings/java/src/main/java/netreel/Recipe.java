@@ -96,7 +96,7 @@ final class Recipe {
       channel.context = context;
       dispatcher.channels.add(channel);
       if (channel.strand != null) {
-        dispatcher.loop.parent().lifetime.pooledChannels.add(channel);
+        dispatcher.loop.parent().lifetime.pooled.add(channel);
       }
       return channel;
     }

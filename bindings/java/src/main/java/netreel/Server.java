@@ -15,7 +15,8 @@ public final class Server implements AutoCloseable {
 
   private final List<EventLoopGroup> groups;
   private final BooleanSupplier onItsLoops;
-  private final BooleanSupplier inItsPooledHandler;
+  private final Recipe recipe;
+  private final PooledChannels pooled;
   private final Predicate<SocketAddress> acceptFilter;
   private final SharedFuture closed;
   private String address;
@@ -31,7 +32,8 @@ public final class Server implements AutoCloseable {
     this.acceptFilter = acceptFilter;
     groups = List.of(boss, workers);
     onItsLoops = () -> boss.dependsOnCaller() || workers.dependsOnCaller();
-    inItsPooledHandler = () -> workers.lifetime.isInPooledHandler(one -> one.recipe == recipe);
+    this.recipe = recipe;
+    pooled = workers.lifetime.pooled;
     closed = new SharedFuture(onItsLoops);
   }
 
@@ -90,12 +92,20 @@ public final class Server implements AutoCloseable {
   public CompletableFuture<Void> drain(Duration timeout) {
     long nanos = Checks.timeout(timeout, "timeout");
     var drained =
-        new LoopFuture<Void>(() -> onItsLoops.getAsBoolean() || inItsPooledHandler.getAsBoolean());
+        new LoopFuture<Void>(() -> onItsLoops.getAsBoolean() || pooled.isInHandler(this::owns));
     Callbacks.handOverVoid(
         Callbacks.completion(none -> drained.complete(null)),
         token -> Native.serverDrain(id, nanos, token));
     Reference.reachabilityFence(this);
-    return drained;
+    if (recipe.executor != null) {
+      pooled.reclaimAfter(nanos, this::owns, drained);
+    }
+    // A caller who gives up on the future must not end the sweep.
+    return drained.copy();
+  }
+
+  private boolean owns(Channel channel) {
+    return channel.recipe == recipe;
   }
 
   /** Completes when the listening socket has closed. */

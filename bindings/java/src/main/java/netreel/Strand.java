@@ -14,6 +14,9 @@ final class Strand implements Runnable {
   private final Queue<Runnable> work = new ArrayDeque<>(2);
   private boolean busy;
 
+  /** Busy, and no thread has begun to run it. */
+  private boolean unclaimed;
+
   /** Other threads may read a stale value, which is never themselves. */
   private Thread thread;
 
@@ -64,6 +67,7 @@ final class Strand implements Runnable {
     work.add(task);
     boolean wasIdle = !busy;
     busy = true;
+    unclaimed |= wasIdle;
     return wasIdle;
   }
 
@@ -80,11 +84,34 @@ final class Strand implements Runnable {
     }
   }
 
+  /** Past a drain's deadline: has the channel's loop run what the executor has not begun. */
+  synchronized void reclaim() {
+    if (unclaimed) {
+      channel.dispatcher.tasks.handOver(this::runInsteadOfExecutor);
+    }
+  }
+
+  private void runInsteadOfExecutor() {
+    int count = claim();
+    if (count > 0 && !channel.flow.isClosing()) {
+      Log.warn("ending " + channel + " on its loop: its executor missed a drain's deadline");
+      channel.abort();
+    }
+    run(count);
+  }
+
   /** Runs what is waiting now, and then gives other channels a turn. */
   @Override
   public void run() {
+    run(claim());
+  }
+
+  private void run(int count) {
+    if (count == 0) {
+      return;
+    }
     thread = Thread.currentThread();
-    for (int left = waiting(); left > 0; left--) {
+    for (int left = count; left > 0; left--) {
       try {
         next().run();
       } catch (Throwable cause) {
@@ -98,8 +125,11 @@ final class Strand implements Runnable {
     }
   }
 
-  private synchronized int waiting() {
-    return work.size();
+  /** Returns how many tasks are waiting, or zero if another thread has got there first. */
+  private synchronized int claim() {
+    int count = unclaimed ? work.size() : 0;
+    unclaimed = false;
+    return count;
   }
 
   private synchronized Runnable next() {
@@ -108,6 +138,7 @@ final class Strand implements Runnable {
 
   private synchronized boolean staysBusy() {
     busy = !work.isEmpty();
+    unclaimed = busy;
     return busy;
   }
 }

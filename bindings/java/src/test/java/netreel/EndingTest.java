@@ -1,5 +1,6 @@
 package netreel;
 
+import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
 import static org.junit.jupiter.api.Assertions.assertSame;
@@ -11,12 +12,17 @@ import java.net.SocketTimeoutException;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
+import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Supplier;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Ending channels, servers and groups, and waiting for that. */
 final class EndingTest extends LoopbackTest {
@@ -95,5 +101,38 @@ final class EndingTest extends LoopbackTest {
     assertThrows(TimeoutException.class, () -> closing.get(100, TimeUnit.MILLISECONDS));
     group.shutdownGracefully(Duration.ZERO, NO_HURRY);
     await(closing);
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {false, true})
+  void anExecutorThatDropsTasksHoldsUpNoDrainPastItsDeadline(boolean wholeGroup) throws Exception {
+    var dropping = new AtomicBoolean();
+    var dropped = new LinkedBlockingQueue<Runnable>();
+    Executor working = pool;
+    Executor executor = task -> (dropping.get() ? (Executor) dropped::add : working).execute(task);
+    var bootstrap = bootstrap(Mode.LOOP).executor(executor);
+    Server server = closing(bootstrap.pipeline(this::announcer, this::reporter).bind(ANY_PORT));
+    Peer talker = peer(server);
+    Channel busy = next(ChannelHandlerContext.class).channel();
+    peer(server);
+    Channel idle = next(ChannelHandlerContext.class).channel();
+    dropping.set(true);
+    talker.send("never handled");
+    Runnable late = take(dropped);
+    Duration timeout = Duration.ofMillis(20);
+    await(wholeGroup ? group.shutdownGracefully(Duration.ZERO, timeout) : server.drain(timeout));
+    for (Channel channel : List.of(busy, idle)) {
+      assertTrue(channel.closeFuture().isDone());
+      assertInstanceOf(SocketTimeoutException.class, channel.closeCause().orElseThrow());
+    }
+    late.run();
+    assertEquals(List.of(), List.copyOf(events));
+  }
+
+  @Test
+  void aGroupEndsThoughItsExecutorNeverRanAnything() throws Exception {
+    peer(closing(bootstrap(Mode.LOOP).executor(events::add).pipeline(ECHO).bind(ANY_PORT)));
+    next();
+    await(group.shutdownGracefully(Duration.ZERO, Duration.ZERO));
   }
 }

@@ -275,7 +275,7 @@ final class MistakesTest extends LoopbackTest {
       assertEquals("stopping", peer.send("?").rest());
     }
     await(group.terminationFuture());
-    assertEquals(Set.of(), group.lifetime.pooledChannels);
+    assertEquals(Set.of(), group.lifetime.pooled.members);
   }
 
   @Test
