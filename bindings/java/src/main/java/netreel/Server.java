@@ -5,6 +5,9 @@ import java.net.SocketAddress;
 import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import java.util.function.BooleanSupplier;
 import java.util.function.LongFunction;
 import java.util.function.Predicate;
@@ -64,7 +67,7 @@ public final class Server implements AutoCloseable {
     return Addresses.parse(address);
   }
 
-  /** How many of the server's channels are open. It is for use before {@link #close}. */
+  /** How many of the server's channels are open, after {@link #close} too. */
   public long connections() {
     long count = Native.serverConnections(id);
     Reference.reachabilityFence(this);
@@ -74,16 +77,18 @@ public final class Server implements AutoCloseable {
   /** Stops accepting. Clients wait in the backlog. */
   public void pause() {
     Native.serverSetPaused(id, true);
+    Reference.reachabilityFence(this);
   }
 
   /** Accepts again. */
   public void resume() {
     Native.serverSetPaused(id, false);
+    Reference.reachabilityFence(this);
   }
 
   /**
-   * Stops listening and drains the server's channels as a group's shutdown would. It is for use
-   * before {@link #close}.
+   * Stops listening and drains the server's channels as a group's shutdown would. It may follow
+   * {@link #close}.
    *
    * @param timeout channels that are still busy after this long are aborted. A later call can
    *     bring that deadline forward
@@ -119,14 +124,36 @@ public final class Server implements AutoCloseable {
    */
   @Override
   public void close() {
-    if (Native.serverClose(id) && Dispatcher.CURRENT.get() == null) {
-      // The library would run an embedded loop by itself, with nobody to deliver its events.
-      for (EventLoopGroup group : groups) {
-        if (group.lifetime.isRunByCaller() && !group.lifetime.runUntil(closed, CLOSE_TIMEOUT)) {
-          throw Errors.unchecked(Constants.ERR_TIMED_OUT, 0, "the server is still open");
-        }
+    Native.serverClose(id);
+    Reference.reachabilityFence(this);
+    if (Dispatcher.CURRENT.get() != null) {
+      return;
+    }
+    boolean inTime = true;
+    for (EventLoopGroup group : groups) {
+      inTime &= !group.lifetime.isRunByCaller() || group.lifetime.runUntil(closed, CLOSE_TIMEOUT);
+    }
+    if (!inTime || !awaitClosed()) {
+      throw Errors.unchecked(Constants.ERR_TIMED_OUT, 0, "the server is still open");
+    }
+  }
+
+  /** It ignores interrupts, so that the address is free after an interrupted thread's close too. */
+  private boolean awaitClosed() {
+    long giveUp = System.nanoTime() + CLOSE_TIMEOUT.toNanos();
+    boolean interrupted = false;
+    while (!closed.isDone() && giveUp - System.nanoTime() > 0) {
+      try {
+        closed.get(giveUp - System.nanoTime(), TimeUnit.NANOSECONDS);
+      } catch (InterruptedException interruption) {
+        interrupted = true;
+      } catch (ExecutionException | TimeoutException stillOpen) {
+        break;
       }
     }
-    Native.serverFree(id);
+    if (interrupted) {
+      Thread.currentThread().interrupt();
+    }
+    return closed.isDone();
   }
 }

@@ -135,4 +135,20 @@ final class EndingTest extends LoopbackTest {
     next();
     await(group.shutdownGracefully(Duration.ZERO, Duration.ZERO));
   }
+
+  @Test
+  void aClosedServerCanStillBeCountedAndDrained() throws Exception {
+    Server server = serve(this::announcer);
+    heldChannel(server);
+    Thread.currentThread().interrupt();
+    server.close();
+    assertTrue(Thread.interrupted() && server.closeFuture().isDone());
+    assertEquals(1, server.connections());
+    Future<?> patient = server.drain(NO_HURRY);
+    await(server.drain(Duration.ZERO));
+    await(patient);
+    group.close();
+    await(server.drain(NO_HURRY));
+    assertEquals(0, server.connections());
+  }
 }

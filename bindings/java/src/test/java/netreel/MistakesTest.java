@@ -168,11 +168,9 @@ final class MistakesTest extends LoopbackTest {
   }
 
   @Test
-  void aClosedGroupAndServerRefuseWork() throws Exception {
-    Server server = serve(ECHO);
-    server.close();
+  void aClosedGroupRefusesWork() throws Exception {
+    serve(ECHO);
     group.close();
-    assertThrows(IllegalStateException.class, server::connections);
     assertThrows(IllegalStateException.class, () -> serve(ECHO));
     assertThrows(RejectedExecutionException.class, () -> group.execute(() -> {}));
     for (EventLoop loop : group) {
