@@ -9,9 +9,11 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import java.io.IOException;
 import java.net.URL;
 import java.net.URLClassLoader;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.jar.JarFile;
 import java.util.stream.Collectors;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -81,6 +83,15 @@ final class ProcessTest {
     for (int i = 0; i < EXITS; i++) {
       assertEquals(
           "done", finish(java("netreel.Scenarios", i % 2 == 0 ? "exit" : "exit-from-loop"), 0));
+    }
+  }
+
+  @Test
+  void theManifestNamesTheLibrarysVersion() throws Exception {
+    try (var jar = new JarFile(JAR)) {
+      String version = jar.getManifest().getMainAttributes().getValue("Implementation-Version");
+      List<String> cargo = Files.readAllLines(Path.of("Cargo.toml"));
+      assertTrue(cargo.contains("version = \"" + version + '"'), version);
     }
   }
 
