@@ -90,7 +90,8 @@ public abstract sealed class LoopExecutor extends AbstractExecutorService
   }
 
   /**
-   * Shuts the whole group down with no time to drain. Queued futures are cancelled, not returned.
+   * Shuts the whole group down with no time to drain. Tasks from {@code submit} are cancelled,
+   * not returned, and those from {@code execute} still run.
    */
   @Override
   public final List<Runnable> shutdownNow() {
@@ -134,25 +135,32 @@ public abstract sealed class LoopExecutor extends AbstractExecutorService
 
   @Override
   protected final <T> RunnableFuture<T> newTaskFor(Callable<T> task) {
-    return new FutureTask<>(task) {
-      /** An interrupt would outlast the task, and reach every handler on the loop. */
-      @Override
-      public boolean cancel(boolean mayInterruptIfRunning) {
-        return super.cancel(false);
-      }
+    return new Submitted<>(task);
+  }
 
-      @Override
-      public T get() throws InterruptedException, ExecutionException {
-        LoopFuture.checkWait(this, LoopExecutor.this::dependsOnCaller);
-        return super.get();
-      }
+  /** A task from {@code submit}, which is the only kind whose waiters hear of a cancellation. */
+  final class Submitted<T> extends FutureTask<T> {
+    private Submitted(Callable<T> task) {
+      super(task);
+    }
 
-      @Override
-      public T get(long timeout, TimeUnit unit)
-          throws InterruptedException, ExecutionException, TimeoutException {
-        LoopFuture.checkWait(this, LoopExecutor.this::dependsOnCaller);
-        return super.get(timeout, unit);
-      }
-    };
+    /** An interrupt would outlast the task, and reach every handler on the loop. */
+    @Override
+    public boolean cancel(boolean mayInterruptIfRunning) {
+      return super.cancel(false);
+    }
+
+    @Override
+    public T get() throws InterruptedException, ExecutionException {
+      LoopFuture.checkWait(this, LoopExecutor.this::dependsOnCaller);
+      return super.get();
+    }
+
+    @Override
+    public T get(long timeout, TimeUnit unit)
+        throws InterruptedException, ExecutionException, TimeoutException {
+      LoopFuture.checkWait(this, LoopExecutor.this::dependsOnCaller);
+      return super.get(timeout, unit);
+    }
   }
 }

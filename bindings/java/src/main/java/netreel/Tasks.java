@@ -1,6 +1,5 @@
 package netreel;
 
-import java.util.concurrent.Future;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicLong;
@@ -98,7 +97,7 @@ final class Tasks {
         return false;
       }
       try {
-        if (pastDeadline && task instanceof Future<?> future) {
+        if (pastDeadline && task instanceof LoopExecutor.Submitted<?> future) {
           future.cancel(false);
         } else {
           task.run();

@@ -13,6 +13,7 @@ import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.concurrent.ExecutorCompletionService;
 import java.util.concurrent.Future;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
@@ -150,5 +151,24 @@ final class EndingTest extends LoopbackTest {
     group.close();
     await(server.drain(NO_HURRY));
     assertEquals(0, server.connections());
+  }
+
+  @Test
+  void shutdownNowLeavesNobodyWaitingForAWrappedTask() throws Exception {
+    EventLoop loop = group.next();
+    var gate = new CompletableFuture<Void>();
+    // A loop's first task comes with a spare wake-up, which would run the later ones in time.
+    await(loop.schedule(() -> {}, Duration.ofMillis(1)));
+    loop.execute(
+        () -> {
+          events.add("running");
+          gate.join();
+        });
+    next();
+    Future<Integer> supplied = CompletableFuture.supplyAsync(() -> 1, loop);
+    Future<Integer> wrapped = new ExecutorCompletionService<Integer>(loop).submit(() -> 2);
+    group.shutdownNow();
+    gate.complete(null);
+    assertEquals(List.of(1, 2), List.of(await(supplied), await(wrapped)));
   }
 }
