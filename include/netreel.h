@@ -1875,6 +1875,7 @@ netreel_status netreel_close(struct netreel_context ctx);
  *
  * Its handlers, timers and tasks run inside the `netreel_embedded_*` calls, which are for the
  * thread that made it, outside its callbacks. Each runs everything that is due before it returns.
+ * It holds no descriptors, and its loop has no `netreel_loop_descriptor`.
  */
 netreel_status netreel_embedded_new(struct netreel_pipeline pipeline,
                                     const struct netreel_channel_options *options,
@@ -2133,7 +2134,10 @@ netreel_status netreel_group_new(const struct netreel_group_options *options,
  * Starts a draining shutdown and returns at once. Servers that use the group stop accepting,
  * handlers get `on_shutdown`, each channel closes when its work in flight is done, timers are
  * cancelled, queued tasks run, and the loops stop. Accepted channels close before the others, so
- * that an upstream can still answer them. Any thread; later calls change nothing.
+ * that an upstream can still answer them. Any thread.
+ *
+ * A later call that sets `timeout_ns` brings the deadline and the quiet period forward, if its own
+ * are sooner, and never puts them back. One that does not set it changes nothing.
  */
 netreel_status netreel_group_shutdown(struct netreel_group group,
                                       const struct netreel_shutdown_options *options);
@@ -2147,8 +2151,9 @@ netreel_status netreel_group_shutdown(struct netreel_group group,
 netreel_status netreel_group_await(struct netreel_group group, uint64_t timeout_ns);
 
 /**
- * Shuts the group down, waits for it as `netreel_group_await` does, and frees the handle. On one
- * of the group's own loops it does not wait. The handle is freed after a timeout too.
+ * Shuts the group down, waits for it as `netreel_group_await` does, and frees the handle. A
+ * shutdown that has begun keeps its deadline. On one of the group's own loops it does not wait.
+ * The handle is freed after a timeout too.
  */
 netreel_status netreel_group_free(struct netreel_group group);
 
@@ -2342,6 +2347,8 @@ netreel_status netreel_server_close(struct netreel_server server);
  * Closes the listening socket and drains the server's channels as a group's shutdown would,
  * aborting those that are still busy after `timeout_ns` (zero means 15 s). It returns at once.
  * `on_drained` may be NULL; it runs on any thread when the last channel has gone. Any thread.
+ *
+ * A later call with a timeout other than zero can bring the deadline forward, never back.
  */
 netreel_status netreel_server_drain(struct netreel_server server,
                                     uint64_t timeout_ns,
