@@ -287,7 +287,8 @@ impl Live<'_> {
             return;
         }
         if self.raise(flag::INACTIVE) {
-            if self.is(flag::RESETS) {
+            // Whoever hears that a UDP channel has closed may bind its port again.
+            if self.is(flag::RESETS | flag::DATAGRAM) {
                 self.reset_socket();
             }
             let _ =

@@ -1,5 +1,6 @@
 package netreel;
 
+import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
@@ -170,5 +171,16 @@ final class EndingTest extends LoopbackTest {
     group.shutdownNow();
     gate.complete(null);
     assertEquals(List.of(1, 2), List.of(await(supplied), await(wrapped)));
+  }
+
+  @Test
+  void aUdpPortIsFreeOnceItsChannelHasClosed() throws Exception {
+    var bootstrap = new DatagramBootstrap().group(group).executor(pool).pipeline(ECHO);
+    Channel first = bootstrap.bind(ANY_PORT);
+    String address = Addresses.format(first.localAddress());
+    Future<Channel> second =
+        first.closeFuture().thenApply(none -> assertDoesNotThrow(() -> bootstrap.bind(address)));
+    first.close();
+    assertEquals(first.localAddress(), await(second).localAddress());
   }
 }
