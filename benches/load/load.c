@@ -2,6 +2,9 @@
  * line of standard input, answering "MESSAGES NANOSECONDS P99_NANOSECONDS" once every reply is in.
  * Rate 0 is a closed loop. A wrong, missing or surplus byte ends it with an error.
  *
+ * Between lots of connections it prints "more" and waits for a line, so that several generators can
+ * take turns to connect.
+ *
  * It polls without sleeping during a round, so that no server pays for waking it. */
 #include <errno.h>
 #include <inttypes.h>
@@ -16,7 +19,7 @@
 #include "address.h"
 #include "pattern.h"
 
-enum { MAX_EVENTS = 256, READ_SIZE = 256 * 1024, SOURCE_ADDRESSES = 200 };
+enum { MAX_EVENTS = 256, READ_SIZE = 256 * 1024, SOURCE_ADDRESSES = 200, LOT = 50 };
 static const uint64_t SECOND = 1000000000, STALL_LIMIT = 10 * SECOND;
 
 static long frame_size = 64, depth = 1, busy = 1, idle, heavy_depth;
@@ -280,6 +283,10 @@ static void open_connections(void) {
     if (heavy_depth) heavy = &connections[total - 1];
     for (long i = 0; i < total; i++) {
         struct connection *c = &connections[i];
+        if (i && i % LOT == 0) {
+            puts("more");
+            if (getchar() != '\n') errx(2, "an empty line was expected");
+        }
         open_connection(c);
         if (broadcast) continue;
         c->requested = c->answered = i;

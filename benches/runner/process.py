@@ -59,11 +59,15 @@ class Child:
             pass
         return line.removeprefix(prefix)
 
-    def ask(self, *numbers: int) -> list[int]:
-        """Send a line of numbers and return the numbers that answer it."""
+    def tell(self, *numbers: int) -> None:
+        """Send a line of numbers."""
         assert self.process.stdin
         with suppress(BrokenPipeError):  # read_line reports the cause
             self.process.stdin.write(" ".join(map(str, numbers)).encode() + b"\n")
+
+    def ask(self, *numbers: int) -> list[int]:
+        """Send a line of numbers and return the numbers that answer it."""
+        self.tell(*numbers)
         return [int(word) for word in self.read_line().split()]
 
     def last_words(self) -> str:

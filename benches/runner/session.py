@@ -5,7 +5,7 @@ import random
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,9 +68,11 @@ class Session:
         self.shared_mode = mode
         result = Result(workload.meter.value, {}, {}, {})
         for contender in contenders:
-            show_progress(f"warming up {contender.name}")
+            show_progress(f"starting {contender.name}")
             with self.reporting_failure(contender.name, result):
                 self.prepare(contender, workload, result)
+        if workload.meter not in (Meter.RESIDENT, Meter.RETAINED):
+            self.connect_and_warm_up(workload, result)
         if workload.meter is Meter.LATENCY:
             self.interleave(workload, result, self.warm_up_at_half_capacity(workload, result))
         elif workload.meter is Meter.RETAINED:
@@ -95,13 +97,24 @@ class Session:
         if workload.meter is Meter.RESIDENT:
             result.add(name, *trial.idle_memory())
             self.drop(name)
-            return
-        if workload.meter is Meter.RETAINED:
+        elif workload.meter is Meter.RETAINED:
             trial.burst()
-            return
+
+    def connect_and_warm_up(self, workload: Workload, result: Result) -> None:
+        # Of thousands of sockets, the newest cost the kernel 5% less, so all must be equally old.
         if isinstance(workload.load, str):
-            trial.connect(workload.load)
-        trial.warm_up(self.effort.warm_up_seconds)
+            connecting = {name: trial.connect_by_lots(workload.load) for name, trial in self.trials.items()}
+            shuffler = random.Random(0)
+            while connecting:
+                for name, lots in shuffler.sample(list(connecting.items()), len(connecting)):
+                    del connecting[name]
+                    with self.reporting_failure(name, result), suppress(StopIteration):
+                        next(lots)
+                        connecting[name] = lots
+        for name, trial in list(self.trials.items()):
+            show_progress(f"warming up {name}")
+            with self.reporting_failure(name, result):
+                trial.warm_up(self.effort.warm_up_seconds)
 
     def interleave(self, workload: Workload, result: Result, rate: int = 0) -> None:
         rounds = max(1, round(workload.rounds * self.effort.rounds))

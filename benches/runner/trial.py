@@ -3,7 +3,7 @@
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,12 +87,19 @@ class Trial:
 
     def connect(self, options: str) -> None:
         """Start a load generator and wait until all its connections are served."""
+        for _ in self.connect_by_lots(options):
+            pass
+
+    def connect_by_lots(self, options: str) -> Iterator[None]:
+        """Do the same, and yield after each lot of connections but the last."""
         if self.workload.mode.startswith("tls-"):
             options += f" certificate={CERTIFICATE}"
         self.loads.append(
             Child([str(OUT / "load"), self.server.address, *options.split()], {CLIENT_CORE}, {})
         )
-        self.loads[-1].expect("ready")
+        while self.loads[-1].read_line() != "ready":
+            yield
+            self.loads[-1].tell()
 
     def idle_memory(self) -> Sample:
         """Measure growth per connection, after a first lot has paid for all that is set up once."""

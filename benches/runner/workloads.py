@@ -45,7 +45,7 @@ KIB = 1024
 WORKLOADS = (
     Workload("ping-pong-100", "echo", PING_PONG, rounds=40, round_ms=10),
     Workload("ping-pong-1", "echo", "connections=1", rounds=60, round_ms=5),
-    Workload("ping-pong-5000", "echo", "connections=5000", rounds=15, round_ms=1),  # one message on each
+    Workload("ping-pong-5000", "echo", "connections=5000", rounds=30, round_ms=1),  # one message on each
     Workload("latency", "echo", PING_PONG, Meter.LATENCY, rounds=40, round_ms=8),
     Workload("bulk-16k", "echo", f"connections=8 size={16 * KIB}", rounds=21, round_ms=10),
     Workload("bulk-1m", "echo", f"connections=4 size={KIB * KIB}", rounds=15),
