@@ -12,6 +12,7 @@ from ._logging import stop_forwarding_logs
 from ._tasks import TaskQueue
 from ._turn import local
 from .errors import Error
+from .futures import Future
 from .group import Group, forget_groups, running
 from .loop import loops
 
@@ -49,9 +50,14 @@ def _at_exit() -> None:
     stop_forwarding_logs()
 
 
+def shut_down_for_exit(group: Group) -> Future[None]:
+    """A shutdown that has begun keeps its deadline."""
+    return group.shutdown(None if group._deadline.is_set else EXIT_SECONDS)
+
+
 def _stop(groups: list[Group]) -> None:
     for group in groups:
-        group.shutdown(EXIT_SECONDS)
+        shut_down_for_exit(group)
     for group in groups:
         with contextlib.suppress(Error):
             group.close()

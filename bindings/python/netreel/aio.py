@@ -16,7 +16,7 @@ from . import _functions as c
 from . import client, server
 from ._interrupts import run_turns
 from ._library import quick
-from ._process import EXIT_SECONDS
+from ._process import shut_down_for_exit
 from ._stages import Stage
 from .channel import Channel
 from .errors import Error
@@ -41,7 +41,7 @@ def current_group() -> Group:
     It is made on first use, and drained when `asyncio.run` ends.
     """
     host = asyncio.get_running_loop()
-    if host in _guests and _guests[host][0]._deadline is None:
+    if host in _guests and not _guests[host][0]._deadline.is_set:
         return _guests[host][0]
     group = Group(name="asyncio", embedded=True)
     fd = os.dup(group.loops[0].fileno())  # The library closes its own before asyncio could forget it.
@@ -69,7 +69,8 @@ async def _drain_at_end(group: Group) -> AsyncGenerator[None, None]:
     finally:
         with contextlib.suppress(TimeoutError):
             if not group._terminated.done():
-                await asyncio.wait_for(group.shutdown(EXIT_SECONDS), 2 * EXIT_SECONDS)
+                ended = shut_down_for_exit(group)
+                await asyncio.wait_for(ended, group._deadline.patience())
 
 
 def listen(

@@ -11,6 +11,7 @@ from . import _abi as abi
 from . import _arguments as arguments
 from . import _functions as c
 from ._callbacks import Holding, callback, held
+from ._deadline import Deadline
 from ._logging import forward_logs
 from ._stalls import holds_up
 from ._turn import in_order
@@ -18,10 +19,6 @@ from .errors import ClosedError, TimedOutError
 from .futures import Ending, Future, loop_threads, runs_here
 from .loop import DEFAULT_MAX_PENDING_TASKS, Loop
 from .metrics import Metrics, read_metrics
-
-DEFAULT_SHUTDOWN_SECONDS = 15.0
-_GRACE_SECONDS = 1.0
-"""How long past its deadline a shutdown may take to abort what is left."""
 
 _CHOOSERS = {"round_robin": abi.CHOOSER_ROUND_ROBIN, "least_connections": abi.CHOOSER_LEAST_CONNECTIONS}
 
@@ -69,7 +66,7 @@ class Group:
             raise ValueError(f"chooser must be a function or one of {list(_CHOOSERS)}, not {chooser!r}")
         self._chooser, self._initializer, self._embedded = chooser, initializer, embedded
         self._threads: list[threading.Thread] = []
-        self._deadline: float | None = None
+        self._deadline = Deadline()
         self._last_metrics: Metrics | None = None
         self._loop_ids: list[int] = []
         self._terminated = Ending(self._loop_ids, self._is_held_up)
@@ -130,30 +127,33 @@ class Group:
                 raise
             return self._last_metrics
 
-    def shutdown(self, timeout: float = DEFAULT_SHUTDOWN_SECONDS, *, quiet_period: float = 0) -> Future[None]:
+    def shutdown(self, timeout: float | None = None, *, quiet_period: float = 0) -> Future[None]:
         """Start to drain: stop accepting, let work in flight finish, close channels, stop the loops.
 
-        Channels that are still busy after `timeout` seconds are aborted. Later calls change nothing.
+        Channels that are still busy after `timeout` seconds are aborted: by default 15, and at once
+        with 0. A later call that gives a timeout brings the deadline and the quiet period forward, if
+        its own are sooner, and never puts them back. One that gives none changes nothing.
         """
         options = arguments.options(
             abi.ShutdownOptions,
             timeout_ns=arguments.duration(timeout, "timeout"),
             quiet_period_ns=arguments.nanoseconds(quiet_period, "quiet_period"),
         )
-        self._deadline = self._deadline or time.monotonic() + min(timeout, threading.TIMEOUT_MAX / 2)
+        self._deadline.propose(timeout)
         with contextlib.suppress(ClosedError):
             in_order(c.group_shutdown, self._id, options)
         return self._terminated.follower()
 
-    def close(self, timeout: float = DEFAULT_SHUTDOWN_SECONDS) -> None:
+    def close(self, timeout: float | None = None) -> None:
         """Shut down and, unless that would hold up the group's own callbacks, wait until its threads end.
 
+        `timeout` is as in `shutdown`: without one, a shutdown that has begun keeps its deadline.
         Raises `TimedOutError` if a handler is still running at the deadline.
         """
         self.shutdown(timeout)
         if any(loop.is_current for loop in self.loops) or self._is_held_up(blocking=True):
             return
-        end = max(self._deadline or 0, time.monotonic()) + _GRACE_SECONDS
+        end = time.monotonic() + self._deadline.patience()
         if self._embedded and runs_here(self._loop_ids):
             while not self._terminated.done() and (left := end - time.monotonic()) > 0:
                 self.loops[0].run_once(left)
@@ -190,7 +190,7 @@ _default_lock = threading.RLock()
 def default_group() -> Group:
     """Return the group of one loop that serves whoever names no other. It stops at exit."""
     with _default_lock:
-        if not _default or _default[0]._deadline is not None:
+        if not _default or _default[0]._deadline.is_set:
             _default[:] = [Group()]
         return _default[0]
 

@@ -12,12 +12,13 @@ from . import _abi as abi
 from . import _arguments as arguments
 from . import _functions as c
 from ._callbacks import Holding, callback, free_with, held, notify
+from ._deadline import Deadline
 from ._recipe import Recipe
 from ._stages import Stage, check_factory, class_of
 from ._turn import in_order
 from .errors import WrongThreadError
 from .futures import Ending, Future, runs_here
-from .group import DEFAULT_SHUTDOWN_SECONDS, Group, default_group, handle_of
+from .group import Group, default_group, handle_of
 from .options import ChannelOptions, native_options
 
 
@@ -78,6 +79,7 @@ class Server:
         self._on_accept, self._is_held_up = on_accept, recipe.is_held_up
         self._loops: list[int] = []
         self._closed = Ending(self._loops)
+        self._deadline = Deadline()
         self._owns_workers = threads is not None
         with contextlib.ExitStack() as undo:
             if threads is not None:
@@ -122,7 +124,7 @@ class Server:
         if self._needs_this_thread() or self._is_held_up(blocking=True):
             return
         try:
-            drained.result(DEFAULT_SHUTDOWN_SECONDS + 1)
+            drained.result(self._deadline.patience())
         finally:
             if self._owns_workers and drained.done():
                 self.workers.close()
@@ -173,8 +175,17 @@ class Server:
         c.server_close(self._id)
         return self.closed()
 
-    def drain(self, timeout: float = DEFAULT_SHUTDOWN_SECONDS) -> Future[None]:
-        """Stop listening, and close each channel when its work is done, or after `timeout` seconds."""
+    def drain(self, timeout: float | None = None) -> Future[None]:
+        """Stop listening, and close each channel when its work is done, or after `timeout` seconds.
+
+        The default is 15, or the time that a shutdown of the workers has left, and 0 is at once.
+        A later call that gives a timeout can bring the deadline forward, never back. One that gives
+        none changes nothing.
+        """
+        if timeout is None and not self._deadline.is_set and self.workers._deadline.is_set:
+            timeout = self.workers._deadline.seconds_left()
+        timeout_ns = arguments.duration(timeout, "timeout") or 0
+        self._deadline.propose(timeout)
         drained: Future[None] = Future(self._loops, self._is_held_up)
 
         def finish() -> None:
@@ -183,7 +194,7 @@ class Server:
             self._closed.add_done_callback(lambda _: drained._settle(None))
 
         with Holding(finish) as token:
-            in_order(c.server_drain, self._id, arguments.duration(timeout, "timeout"), notify, token)
+            in_order(c.server_drain, self._id, timeout_ns, notify, token)
         return drained
 
 
