@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from . import _functions as c
 from ._callbacks import logger
 from ._library import last_error, quick
-from ._turn import apply_replies, disturb, in_order, local
+from ._turn import Turn, apply_replies, disturb, gather_in_further_room, in_order, local
 from .errors import ClosedError, Error, to_struct
 from .futures import Waiters
 
@@ -156,12 +156,27 @@ class Link(Outlet):
         """Write directly, having passed any encoders."""
         turn = local.turn
         if turn.running or turn.replies:
+            if turn.running is self and self.excess <= 0 and self.reader is not None and not turn.redirect:
+                self._write_past_room(turn, data)
+                return
             apply_replies(turn)
         if turn.redirect and turn.redirect[0] is self:
             turn.redirect[1](data)
         elif _write(self.key, data, len(data)):
             raise self.own(last_error())
         disturb()
+
+    def _write_past_room(self, turn: Turn, data: bytes) -> None:
+        """The socket has usually taken it all, and then the rest of an inline run can be gathered too."""
+        reader, gathered = self.reader, self.gathered
+        turn.stop_gathering()
+        self.write(data)
+        # The same list, since the batch holds it.
+        gathered.clear()
+        self.gathered, turn.running = gathered, self
+        gather_in_further_room(self)
+        if self.reader is not reader:
+            self.excess = 1
 
     def own(self, error: Error) -> Error:
         """Mark a failed write as this channel's."""

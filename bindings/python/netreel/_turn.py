@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 pack_reply = struct.Struct("<QII").pack
 is_interrupted = quick(c.batch_is_interrupted)
-_batch_reply = quick(c.batch_reply)
+_batch_reply, _batch_room = quick(c.batch_reply), quick(c.batch_room)
 
 # A view only names an address. Nothing past a batch's own length is ever touched.
 _Memory = ctypes.c_char * (1 << 40)
@@ -121,6 +121,14 @@ def gather_once_caught_up(link: Link, room: int) -> bool:
     may_go_on = not is_interrupted(link.key)
     link.excess = -room if may_go_on and link.excess == _CATCHING_UP else 1
     return may_go_on
+
+
+def gather_in_further_room(link: Link) -> None:
+    """Catch up in the same way in the middle of a run, and gather again if the library has room."""
+    link.excess = _CATCHING_UP
+    reply_now(link.key, abi.REPLY_SYNC)
+    room = _batch_room(link.key)
+    link.excess = -room if room >= 0 and link.excess == _CATCHING_UP else 1
 
 
 def apply_replies(turn: Turn) -> None:

@@ -26,6 +26,7 @@ from support import (
 )
 
 import netreel
+from netreel import _link
 
 
 def collector():
@@ -62,6 +63,38 @@ def test_large_replies_to_one_read_wait_for_a_slow_client(serve):
         peer.sendall(b"\n" * 200)
         assert all(receive(peer, len(reply)) == reply for _ in range(200))
     assert max(peaks) < 8 << 20
+
+
+NUMBERED_LINES = [b"%099d\n" % number for number in range(100)]
+TEN_LINES = netreel.ChannelOptions(high_water_bytes=1000, low_water_bytes=1)
+
+
+def test_a_run_that_has_used_its_room_goes_on_gathering(monkeypatch):
+    direct, write = [], _link._write
+    monkeypatch.setattr(_link, "_write", lambda *arguments: direct.append(arguments) or write(*arguments))
+    with netreel.listen(ANY_PORT, LINES, Echo, options=TEN_LINES) as server:
+        assert exchange(server.address, b"".join(NUMBERED_LINES)) == b"".join(NUMBERED_LINES)
+    assert 0 < len(direct) <= 10
+
+
+@pytest.mark.parametrize("last", [9, 10, 11, 25])
+@pytest.mark.parametrize("stop_first", [False, True])
+def test_further_room_does_not_carry_a_run_past_a_pause(last, stop_first):
+    seen = []
+
+    def echo(ctx, line):
+        seen.append(line)
+        steps = [lambda: ctx.write(line), ctx.channel.pause if line == NUMBERED_LINES[last] else int]
+        for step in reversed(steps) if stop_first else steps:
+            step()
+
+    with netreel.Group() as group:
+        server = netreel.listen(ANY_PORT, LINES, handler(on_read=echo), options=TEN_LINES, workers=group)
+        with dial(server.address) as peer:
+            peer.sendall(b"".join(NUMBERED_LINES))
+            assert receive(peer, 100 * (last + 1)) == b"".join(NUMBERED_LINES[: last + 1])
+            assert group.next().submit(seen.copy).result(PATIENCE) == NUMBERED_LINES[: last + 1]
+        group.close(0)
 
 
 def test_binary_behind_its_announcement_arrives_whole_after_a_swap(serve):
