@@ -193,16 +193,18 @@ pub unsafe extern "C" fn netreel_group_shutdown(
 
 /// Waits until the group has shut down and its threads have ended. Fails with
 /// `NETREEL_ERR_TIMED_OUT` after `timeout_ns`, or if user code is still running at the shutdown's
-/// deadline, and with `NETREEL_ERR_WRONG_THREAD` on one of the group's loops. An embedded loop's
-/// own thread may wait between turns, and runs the loop meanwhile.
+/// deadline. An embedded loop's own thread may wait between turns, and runs the loop meanwhile.
+///
+/// Code that the group has to wait for gets `NETREEL_ERR_WRONG_THREAD` at once: a callback on one
+/// of its loops, a pooled handler of one of its channels, or a pool job that reports to it.
 #[unsafe(no_mangle)]
 pub extern "C" fn netreel_group_await(group: netreel_group, timeout_ns: u64) -> Status {
     guard(|| group.find()?.wait(timeout_ns))
 }
 
 /// Shuts the group down, waits for it as `netreel_group_await` does, and frees the handle. A
-/// shutdown that has begun keeps its deadline. On one of the group's own loops it does not wait.
-/// The handle is freed after a timeout too.
+/// shutdown that has begun keeps its deadline. Where that wait would be on the wrong thread, it
+/// succeeds without waiting. The handle is freed after a timeout too.
 #[unsafe(no_mangle)]
 pub extern "C" fn netreel_group_free(group: netreel_group) -> Status {
     guard(|| {

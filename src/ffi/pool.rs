@@ -12,6 +12,7 @@ use super::{netreel_callback, netreel_handler, netreel_loop, netreel_pipeline, n
 use crate::channel::{Command, LoopShared, Reactor, Ticket, calls};
 use crate::error::{Error, Result};
 use crate::executor::{self, Callback};
+use crate::group::PooledWork;
 use crate::handle::{self, ContextId};
 use crate::handlers::batch::numbers::{
     NETREEL_RECORD_ADDED, NETREEL_RECORD_FRAMES, NETREEL_RECORD_REMOVED,
@@ -36,15 +37,15 @@ enum Job {
 impl executor::Job for Job {
     fn run(self) {
         match self {
-            Self::Plain(work, user, report) => {
-                work(user.pointer());
-                if let Some((shared, ticket, on_done)) = report {
-                    // The ticket keeps the loop alive, so this cannot fail.
-                    let _ = shared.submit(Command::JobDone(on_done, ticket));
-                }
+            Self::Plain(work, user, None) => work(user.pointer()),
+            Self::Plain(work, user, Some((shared, ticket, on_done))) => {
+                PooledWork::Job(shared.clone()).run(|| work(user.pointer()));
+                // The ticket keeps the loop alive, so this cannot fail.
+                let _ = shared.submit(Command::JobDone(on_done, ticket));
             }
             Self::Run(pooled, context, records) => {
-                let taken = pooled.run(context, &records);
+                let taken =
+                    PooledWork::Handler(context.channel()).run(|| pooled.run(context, &records));
                 // The handler may be released as soon as its last run has ended.
                 drop(pooled);
                 let _ = calls::defer(context.channel(), Deferred::Take(context.handler(), taken));

@@ -3,6 +3,7 @@
 mod chooser;
 mod defaults;
 mod embedded_channel;
+mod pooled;
 
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::JoinHandle;
@@ -11,6 +12,7 @@ pub use chooser::Chooser;
 pub(crate) use defaults::MAX_THREADS;
 pub use defaults::{default_loop_options, default_rebuild_threshold, default_threads, variable};
 pub use embedded_channel::EmbeddedChannel;
+pub use pooled::PooledWork;
 
 use crate::channel::{GroupCore, Launcher, LoopOptions, LoopShared, Server};
 use crate::error::{Doing, Error, Result};
@@ -94,6 +96,7 @@ impl Group {
     }
 
     pub fn wait(&self, timeout: Nanos) -> Result {
+        PooledWork::check_group(&self.core)?;
         let give_up = sys::now().saturating_add(timeout);
         let timed_out = |why| Err(Error::new(NETREEL_ERR_TIMED_OUT, why));
         if !wait_for(&self.core.draining, give_up, &self.loops)? {

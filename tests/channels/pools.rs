@@ -246,3 +246,57 @@ fn a_job_may_free_its_own_pool() {
         assert_eq!(done.nth(0), NETREEL_OK);
     });
 }
+
+/// Returns what `action` returned in a pooled handler on `workers`.
+fn in_pooled_handler<const N: usize>(
+    workers: netreel_group,
+    action: impl Fn(netreel_server) -> [Status; N] + Send + Sync + 'static,
+) -> [Status; N] {
+    let (own, outcomes) = (Log::default(), Log::default());
+    let (known, note) = (own.clone(), outcomes.sink());
+    let handler = Handler::reader(move |ctx, data| {
+        note(action(netreel_server { id: known.all()[0] }));
+        ctx.write(data);
+    });
+    let server = Server::on(workers, recipe().pooled("waiter", handler, pool(1)), narrow());
+    own.sink()(server.handle.id);
+    let client = server.client();
+    client.send("?");
+    client.expect("?");
+    outcomes.all().remove(0)
+}
+
+#[test]
+fn a_pooled_handler_cannot_wait_for_its_own_group_but_can_for_another() {
+    scenario(|| {
+        let (own, other) = (group(2), group(1));
+        let statuses = in_pooled_handler(own, move |_| {
+            [own, other].map(|group| {
+                ok(c!(netreel_group_shutdown(group, std::ptr::null())));
+                netreel_group_await(group, SECOND)
+            })
+        });
+        assert_eq!(statuses, [NETREEL_ERR_WRONG_THREAD, NETREEL_OK]);
+    });
+}
+
+#[test]
+fn a_pooled_handler_frees_its_own_group_without_waiting_and_its_reply_arrives() {
+    scenario(|| {
+        let own = out!(netreel_group_new(&sized!(netreel_group_options { threads: 1 }))).unwrap();
+        assert_eq!(in_pooled_handler(own, move |_| [netreel_group_free(own)]), [NETREEL_OK]);
+    });
+}
+
+#[test]
+fn a_job_cannot_wait_for_the_group_that_it_reports_to_but_its_thread_can_afterwards() {
+    scenario(|| {
+        let (first, second, pool, statuses) = (group(1), group(1), pool(1), Log::default());
+        for reported_to in [first, second] {
+            let (on, note) = (out!(netreel_group_next(reported_to)).unwrap(), statuses.sink());
+            ok(submit(pool, on, move || note(netreel_group_await(first, 0)), ok));
+        }
+        shut_down(second, 5 * SECOND);
+        assert_eq!(statuses.all(), [NETREEL_ERR_WRONG_THREAD, NETREEL_ERR_TIMED_OUT]);
+    });
+}
