@@ -2360,7 +2360,7 @@ netreel_status netreel_server_drain(struct netreel_server server,
 /**
  * Waits until the listening socket has closed and, after `netreel_server_drain`, the channels
  * too. Fails with `NETREEL_ERR_TIMED_OUT`, or `NETREEL_ERR_WRONG_THREAD` on a loop that the
- * server uses.
+ * server uses and, after a drain, in a pooled handler of one of its channels.
  */
 netreel_status netreel_server_await(struct netreel_server server, uint64_t timeout_ns);
 

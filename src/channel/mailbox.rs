@@ -10,7 +10,7 @@ use crossbeam_queue::ArrayQueue;
 use crossbeam_utils::CachePadded;
 
 use super::inbox::Inbox;
-use super::{Live, LoopShared, NETREEL_PROPERTY_REMOTE_ADDRESS, Settings, address};
+use super::{Live, LoopShared, NETREEL_PROPERTY_REMOTE_ADDRESS, Server, Settings, address};
 use crate::error::{Doing, Error, Result};
 use crate::handle::{ChannelId, Kind, SharedPages};
 use crate::pipeline::Property;
@@ -195,6 +195,12 @@ impl<'a> Mailbox<'a> {
 
     pub fn phase(&self) -> Result<Phase> {
         self.lock().map(|remote| remote.phase)
+    }
+
+    pub fn was_accepted_by(&self, server: &Server) -> Result<bool> {
+        let remote = self.lock()?;
+        let own = remote.settings.as_ref().and_then(|settings| settings.server.as_deref());
+        Ok(own.is_some_and(|own| std::ptr::eq(own, server)))
     }
 
     pub fn is_writable(&self) -> Result<bool> {

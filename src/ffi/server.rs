@@ -12,7 +12,7 @@ use super::{
 use crate::channel::address::{self, Address};
 use crate::channel::{Accepted, DEFAULT_SHUTDOWN_TIMEOUT, Listen, Reactor, Server, Target};
 use crate::error::{Error, Result};
-use crate::group::wait_for;
+use crate::group::{PooledWork, wait_for};
 use crate::handle;
 use crate::status::{NETREEL_ERR_TIMED_OUT, NETREEL_ERR_WRONG_THREAD, Status};
 use crate::sys;
@@ -257,9 +257,14 @@ pub extern "C" fn netreel_server_drain(
 
 fn wait(server: &Server, with_channels: bool, timeout: u64) -> Result {
     let (give_up, loops) = (sys::now().saturating_add(timeout), server.loops());
-    let draining = || with_channels && server.drain_deadline().is_some();
+    let draining = || match server.drain_deadline() {
+        Some(_) if with_channels => PooledWork::check_drain(server).map(|()| true),
+        _ => Ok(false),
+    };
+    // A drain may have begun already, or may begin during the first wait.
+    draining()?;
     if wait_for(&server.closed, give_up, &loops)?
-        && (!draining() || wait_for(&server.drained, give_up, &loops)?)
+        && (!draining()? || wait_for(&server.drained, give_up, &loops)?)
     {
         return Ok(());
     }
@@ -268,7 +273,7 @@ fn wait(server: &Server, with_channels: bool, timeout: u64) -> Result {
 
 /// Waits until the listening socket has closed and, after `netreel_server_drain`, the channels
 /// too. Fails with `NETREEL_ERR_TIMED_OUT`, or `NETREEL_ERR_WRONG_THREAD` on a loop that the
-/// server uses.
+/// server uses and, after a drain, in a pooled handler of one of its channels.
 #[unsafe(no_mangle)]
 pub extern "C" fn netreel_server_await(server: netreel_server, timeout_ns: u64) -> Status {
     guard(|| wait(&*server.find()?, true, timeout_ns))

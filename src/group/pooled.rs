@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::channel::{GroupCore, LoopShared, calls};
+use crate::channel::{GroupCore, LoopShared, Server, calls};
 use crate::error::{Error, Result};
 use crate::handle::ChannelId;
 use crate::status::NETREEL_ERR_WRONG_THREAD;
@@ -30,6 +30,14 @@ impl PooledWork {
         Self::refuse("a pooled handler or job cannot wait for its own group", |work| match work {
             Self::Handler(id) => calls::inspect(*id, |mailbox| Ok(is_member(mailbox.shared))),
             Self::Job(shared) => Ok(is_member(shared)),
+        })
+    }
+
+    /// Fails if `server` cannot finish a drain until the caller has returned.
+    pub fn check_drain(server: &Server) -> Result {
+        Self::refuse("a pooled handler cannot wait for its own server's drain", |work| match work {
+            Self::Handler(id) => calls::inspect(*id, |mailbox| mailbox.was_accepted_by(server)),
+            Self::Job(_) => Ok(false),
         })
     }
 

@@ -300,3 +300,20 @@ fn a_job_cannot_wait_for_the_group_that_it_reports_to_but_its_thread_can_afterwa
         assert_eq!(statuses.all(), [NETREEL_ERR_WRONG_THREAD, NETREEL_ERR_TIMED_OUT]);
     });
 }
+
+#[test]
+fn a_pooled_handler_cannot_wait_for_its_own_servers_drain_but_can_for_anothers() {
+    scenario(|| {
+        let workers = group(1);
+        let other = Server::on(workers, recipe(), narrow()).handle;
+        let statuses = in_pooled_handler(workers, move |own| {
+            ok(netreel_server_close(own));
+            ok(netreel_server_await(own, 5 * SECOND));
+            [own, other].map(|server| {
+                ok(netreel_server_drain(server, 0, None, std::ptr::null_mut()));
+                netreel_server_await(server, 5 * SECOND)
+            })
+        });
+        assert_eq!(statuses, [NETREEL_ERR_WRONG_THREAD, NETREEL_OK]);
+    });
+}
