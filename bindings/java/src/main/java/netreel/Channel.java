@@ -180,6 +180,7 @@ public final class Channel extends ChannelOutboundInvoker implements AutoCloseab
   /** For relays: this channel pauses while {@code sink} is unwritable, until either closes. */
   public void link(Channel sink) {
     output.beforeNativeCall(0);
+    flow.link();
     Native.setLinked(id, sink.id, true);
   }
 

@@ -10,12 +10,18 @@ import java.lang.invoke.VarHandle;
 final class Flow {
   private static final int PAUSED = 1;
   private static final int CLOSING = 2;
-  
+
   /** Until the next run. */
   private static final int CUT_SHORT = 4;
 
   /** Only the library knows whether a pooled run may go on. */
   private static final int POOLED = 8;
+
+  /** Or whether a sink has filled up. It outlasts the link, which costs only the asking. */
+  private static final int LINKED = 16;
+
+  /** The reasons that stop a run for certain. */
+  private static final int CERTAIN = PAUSED | CLOSING | CUT_SHORT;
 
   private static final VarHandle STOPS = Bits.of(MethodHandles.lookup(), "stops");
 
@@ -55,6 +61,10 @@ final class Flow {
 
   boolean isPaused() {
     return is(PAUSED);
+  }
+
+  void link() {
+    set(LINKED, true);
   }
 
   void discardInput() {
@@ -97,9 +107,20 @@ final class Flow {
   boolean mustStop() {
     int reasons = stops;
     if (reasons != 0) {
-      return reasons != POOLED || Native.isInterrupted(channel.context);
+      return (reasons & CERTAIN) != 0 || askLibrary();
     }
     return room < 0 && !findRoom();
+  }
+
+  private boolean askLibrary() {
+    if (!is(POOLED)) {
+      if (room < 0) {
+        return !findRoom();
+      }
+      // A sink cannot fill up with writes that are still here.
+      channel.dispatcher.replies.applyIfLarge();
+    }
+    return Native.isInterrupted(channel.context);
   }
 
   /** The socket has usually taken what was written, and going on is cheaper than a new run. */
@@ -109,7 +130,7 @@ final class Flow {
     if (room < 0) {
       set(CUT_SHORT, true);
     }
-    return stops == 0;
+    return !is(CERTAIN);
   }
 
   /**

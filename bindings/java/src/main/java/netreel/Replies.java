@@ -201,6 +201,12 @@ final class Replies {
     }
   }
 
+  void applyIfLarge() {
+    if (length + inSpans + (spanTo == null ? 0 : spanEnd - spanStart) >= LARGE_WRITE) {
+      apply();
+    }
+  }
+
   /** Leaves the rest for the library to apply as soon as the batch's call has returned. */
   void returnWithBatch() {
     if (finish() > 0) {

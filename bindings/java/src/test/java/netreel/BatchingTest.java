@@ -146,6 +146,37 @@ final class BatchingTest extends LoopbackTest {
     assertEquals("", peer.rest());
   }
 
+  @ParameterizedTest
+  @CsvSource({
+    "LOOP,BUILT_IN,1,3000,32",
+    "LOOP,BUILT_IN,1,50000,256",
+    "LOOP,BUILT_IN,2,3000,256",
+    "LOOP,JAVA,1,50000,256",
+    "POOL,BUILT_IN,1,50000,256"
+  })
+  void aLinkedSourceStopsInTheMiddleOfARunForItsSink(
+      Mode mode, JavaLines.Kind lines, int loops, int size, int limitKib) throws Exception {
+    var sink = new CompletableFuture<Channel>();
+    byte[] reply = new byte[size];
+    int requests = 3_000_000 / size;
+    HandlerFactory relay = () -> (ctx, line) -> sink.join().write(reply);
+    var bootstrap = bootstrap(mode).group(closing(new EventLoopGroup(loops)));
+    bootstrap.childOption(ChannelOption.SO_SNDBUF, 16 << 10);
+    bootstrap.childOption(ChannelOption.MAX_QUEUED_BYTES, limitKib << 10);
+    Server server = bootstrap.pipeline(lines.factory(), this::announcer, relay).bind(ANY_PORT);
+    try (Peer from = peer(server)) {
+      Channel source = next(ChannelHandlerContext.class).channel();
+      try (Peer to = peer(server)) {
+        sink.complete(next(ChannelHandlerContext.class).channel());
+        source.link(sink.join());
+        await(source.eventLoop().submit(() -> {}));
+        from.send("get\n".repeat(requests));
+        eventually(() -> !sink.join().isWritable(), "the sink is full");
+        assertEquals(requests * size, to.read(requests * size).length);
+      }
+    }
+  }
+
   @EveryWay
   void eofInsideAFrameIsReportedAfterTheWholeOnes(Mode mode, JavaLines.Kind lines)
       throws Exception {
