@@ -12,6 +12,8 @@ record BuiltIns(List<Entry> entries) {
   /** The native name of the batch handler, behind which the Java handlers run. */
   static final String JAVA = "(java)";
 
+  private static final int LONGEST_HEADER = 10;
+
   BuiltIns plus(BuiltInHandler handler) {
     return with(entries.size(), entry(null, handler));
   }
@@ -58,6 +60,29 @@ record BuiltIns(List<Entry> entries) {
       }
     }
     return false;
+  }
+
+  /** Writes from this length to {@link #longestWrite} are sure to fit every length field. */
+  long shortestWrite() {
+    long shortest = 0;
+    for (Entry entry : entries) {
+      if (entry.handler() instanceof LengthFieldPrepender prepender) {
+        shortest = Math.max(shortest, prepender.shortestWrite());
+      }
+    }
+    return shortest;
+  }
+
+  long longestWrite() {
+    long longest = Long.MAX_VALUE;
+    for (Entry entry : entries) {
+      // Those nearer the head count this one's header.
+      longest -= entry.handler().role == Role.ENCODES ? LONGEST_HEADER : 0;
+      if (entry.handler() instanceof LengthFieldPrepender prepender) {
+        longest = Math.min(longest, prepender.longestWrite());
+      }
+    }
+    return longest;
   }
 
   /** The PROXY decoder leaves the native pipeline by itself. */

@@ -280,7 +280,7 @@ public final class ChannelPipeline {
 
   private synchronized void setBuiltIns(BuiltIns changed) {
     builtIns = changed;
-    channel.output.setJoinsWrites(!channel.recipe.datagrams && !changed.framesWrites());
+    channel.output.adaptTo(changed);
   }
 
   private void rearrange(boolean reframes) {
@@ -290,7 +290,7 @@ public final class ChannelPipeline {
       }
     }
     // The new handler may frame each write.
-    channel.output.setJoinsWrites(false);
+    channel.output.keepWritesApart();
     channel.output.beforeNativeCall(0);
     channel.flow.rearrange(reframes);
   }

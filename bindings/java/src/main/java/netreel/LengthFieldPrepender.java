@@ -26,6 +26,14 @@ public final class LengthFieldPrepender extends BuiltInHandler {
     littleEndian = order.equals(ByteOrder.LITTLE_ENDIAN);
   }
 
+  long shortestWrite() {
+    return -(long) adjustment;
+  }
+
+  long longestWrite() {
+    return (1L << (Byte.SIZE * Math.min(width, 7))) - 1 - adjustment;
+  }
+
   @Override
   void addTo(long recipe, String name) {
     Native.addLengthPrepender(recipe, name, width, adjustment, littleEndian);

@@ -52,6 +52,10 @@ final class Output {
   private boolean encoding;
   private Delivery delivery;
 
+  // A prepender may refuse other lengths, which the writer must hear before it writes again.
+  private long shortestPacked;
+  private long longestPacked;
+
   Output(Channel channel) {
     this.channel = channel;
     flow = channel.flow;
@@ -75,8 +79,14 @@ final class Output {
     return joins;
   }
 
-  void setJoinsWrites(boolean joins) {
-    this.joins = joins;
+  void keepWritesApart() {
+    joins = false;
+  }
+
+  void adaptTo(BuiltIns builtIns) {
+    shortestPacked = builtIns.shortestWrite();
+    longestPacked = builtIns.longestWrite();
+    joins = !channel.recipe.datagrams && !builtIns.framesWrites();
   }
 
   /** The channel's first handlers are in place. */
@@ -237,12 +247,14 @@ final class Output {
     if (!replies.takes(data, length)) {
       return sendAlone(data, length);
     }
-    flow.wrote(length);
     if (joins) {
       replies.append(this, data, length);
-    } else {
+    } else if (length >= shortestPacked && length <= longestPacked) {
       replies.write(channel.context, data, length);
+    } else {
+      return sendAlone(data, length);
     }
+    flow.wrote(length);
     return true;
   }
 

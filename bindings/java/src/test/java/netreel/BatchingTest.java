@@ -3,12 +3,15 @@ package netreel;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import java.io.UncheckedIOException;
 import java.lang.annotation.Retention;
 import java.lang.annotation.RetentionPolicy;
 import java.lang.management.ManagementFactory;
+import java.nio.ByteOrder;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -276,6 +279,19 @@ final class BatchingTest extends LoopbackTest {
           ctx.close();
         };
     assertEquals("abcabc\1a\2bc\1a\2bcabcabc", peer(serve(mode, () -> handler)).send("?").rest());
+  }
+
+  @ParameterizedTest
+  @CsvSource({"1,0,256", "1,0,5000", "2,2,65534", "1,-1,0"})
+  void nothingFollowsAWriteThatAPrependerRefuses(int width, int adjustment, int refused)
+      throws Exception {
+    var prepender = new LengthFieldPrepender(ByteOrder.LITTLE_ENDIAN, width, adjustment, false);
+    var channel = new EmbeddedChannel(prepender, new LineDecoder(), ECHO.newHandler());
+    String input = "a\n" + "x".repeat(refused) + "\nb\n";
+    var failure = assertThrows(UncheckedIOException.class, () -> channel.writeInbound(input));
+    assertTrue(failure.getMessage().contains("length"), failure.getMessage());
+    channel.close();
+    assertEquals("a", channel.readOutbound().slice(width).toString());
   }
 
   @Test
