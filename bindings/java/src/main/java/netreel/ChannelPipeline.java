@@ -293,6 +293,8 @@ public final class ChannelPipeline {
     channel.output.keepWritesApart();
     channel.output.beforeNativeCall(0);
     channel.flow.rearrange(reframes);
+    // From inside an embedded loop's turn the change is queued, and no write may overtake it.
+    channel.output.afterNativeCall(true);
   }
 
   void append(ChannelHandler handler) {

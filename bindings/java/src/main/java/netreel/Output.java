@@ -234,7 +234,8 @@ final class Output {
       return false;
     }
     if (!loop.isInnermost() || channel.strand != null) {
-      boolean mayJoin = joins && length < Replies.LARGE_WRITE;
+      // What a handler writes from inside an embedded loop's turn must count against its room.
+      boolean mayJoin = joins && length < Replies.LARGE_WRITE && !isHandlersLoop();
       return mayJoin && burst().add(data.array(), data.offset(), length)
           ? afterNativeCall(!is(ENDED))
           : sendAlone(data, length);
@@ -258,6 +259,10 @@ final class Output {
     return true;
   }
 
+  private boolean isHandlersLoop() {
+    return loop.isCurrent() && channel.strand == null;
+  }
+
   private boolean sendAlone(Bytes data, int length) {
     beforeNativeCall(length);
     return afterNativeCall(Native.write(channel.context, data.array(), data.offset(), length));
@@ -276,9 +281,9 @@ final class Output {
   void beforeNativeCall(int bytes) {
     if (loop.isInnermost()) {
       replies.apply();
-      if (channel.strand == null) {
-        flow.wrote(bytes);
-      }
+    }
+    if (isHandlersLoop()) {
+      flow.wrote(bytes);
     }
     Burst joined = burst;
     if (joined != null) {

@@ -119,6 +119,33 @@ final class InPlaceTest extends LoopbackTest {
     assertEquals("aa" + inner + "abb" + inner + "b", peer.send("a\nb\n").finish().rest());
   }
 
+  private static void inEmbeddedTurn(Runnable action) {
+    try (var embedded = new EmbeddedChannel((ctx, text) -> action.run())) {
+      embedded.writeInbound("?");
+    }
+  }
+
+  @Test
+  void aChangeFromInsideAnEmbeddedChannelsTurnPrecedesTheNextWrite() throws Exception {
+    ChannelHandler nesting =
+        (ctx, line) -> {
+          inEmbeddedTurn(() -> ctx.pipeline().addFirst(new LengthFieldPrepender(1)));
+          ctx.write(line);
+        };
+    assertEquals("\1a", peer(serve(new LineDecoder(), () -> nesting)).send("a\n").finish().rest());
+  }
+
+  @ParameterizedTest
+  @ValueSource(ints = {3000, 50_000})
+  void writesFromInsideAnEmbeddedChannelsTurnWaitForTheReader(int size) throws Exception {
+    byte[] reply = new byte[size];
+    int requests = 1_500_000 / size;
+    HandlerFactory nesting = () -> (ctx, line) -> inEmbeddedTurn(() -> ctx.write(reply));
+    var bootstrap = bootstrap(Mode.LOOP).childOption(ChannelOption.MAX_QUEUED_BYTES, 256 << 10);
+    Peer peer = peer(closing(bootstrap.pipeline(new LineDecoder(), nesting).bind(ANY_PORT)));
+    assertEquals(requests * size, peer.send("get\n".repeat(requests)).finish().rest().length());
+  }
+
   @ParameterizedTest
   @ValueSource(ints = {10, 5000})
   void aHandlerThatWritesUntilItIsRefusedIsRefused(int size) throws Exception {
