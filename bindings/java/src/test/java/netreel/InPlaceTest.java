@@ -119,6 +119,27 @@ final class InPlaceTest extends LoopbackTest {
     assertEquals("aa" + inner + "abb" + inner + "b", peer.send("a\nb\n").finish().rest());
   }
 
+  @Test
+  void theLongestPackedWritesFitHoweverFullTheRepliesAre() {
+    int longest = Replies.LARGE_WRITE - 1;
+    for (int fillers = 80; fillers < 130; fillers++) {
+      int count = fillers;
+      ChannelHandler handler =
+          (ctx, frame) -> {
+            for (int i = 0; i < count; i++) {
+              ctx.write(new byte[500]);
+            }
+            ctx.write(frame);
+            ctx.write(frame.slice(1));
+            ctx.write(frame.slice(1).copy());
+          };
+      try (var channel = new EmbeddedChannel(handler)) {
+        channel.writeInbound(new byte[longest + 1]);
+        assertEquals(500 * count + 3 * longest + 1, channel.readOutbound().length());
+      }
+    }
+  }
+
   private static void inEmbeddedTurn(Runnable action) {
     try (var embedded = new EmbeddedChannel((ctx, text) -> action.run())) {
       embedded.writeInbound("?");
@@ -147,7 +168,7 @@ final class InPlaceTest extends LoopbackTest {
   }
 
   @ParameterizedTest
-  @ValueSource(ints = {10, 5000})
+  @ValueSource(ints = {10, 5000, 100_000})
   void aHandlerThatWritesUntilItIsRefusedIsRefused(int size) throws Exception {
     ChannelHandler flooder =
         (ctx, frame) -> {
