@@ -232,7 +232,8 @@
 #define NETREEL_REPLY_CAPACITY 524288
 
 /**
- * Keep the context's run open after the callback returns, until a `NETREEL_REPLY_TAKE`.
+ * Keep the context's run open after the callback returns, until a `NETREEL_REPLY_TAKE`. The
+ * channel's later frames never come as spans.
  */
 #define NETREEL_REPLY_DEFER 4
 

@@ -63,6 +63,28 @@ fn a_span_that_runs_past_the_input_aborts_the_channel() {
 }
 
 #[test]
+fn frames_are_copied_once_a_run_has_been_deferred() {
+    scenario(|| {
+        let (on, log, runs) = (Stepped::new(), Log::default(), Log::default());
+        let note = runs.sink();
+        let peer = on.accept(host::<IN_PLACE>(recipe().lines(), &log, move |run| {
+            note(run.clone());
+            reply(run.ctx, NETREEL_REPLY_DEFER, 0)
+        }));
+        let strides = [0, 1].map(|index| {
+            peer.client.send("a\nb\n");
+            on.run();
+            let run = runs.nth(index);
+            ok(reply_now(&reply(run.ctx, NETREEL_REPLY_TAKE, 2)));
+            on.run();
+            run.offsets[1] - run.offsets[0]
+        });
+        // A line ending lies between spans, and a header between copies.
+        assert_eq!(strides, [2, 6]);
+    });
+}
+
+#[test]
 fn there_is_more_room_until_the_socket_is_full() {
     const HIGH_WATER: usize = 1000;
     scenario(|| {

@@ -36,7 +36,8 @@ pub const NETREEL_REPLY_WRITE: u32 = 1;
 pub const NETREEL_REPLY_WRITE_LIST: u32 = 2;
 /// End the context's run, of which `length` frames were taken. The rest are offered again.
 pub const NETREEL_REPLY_TAKE: u32 = 3;
-/// Keep the context's run open after the callback returns, until a `NETREEL_REPLY_TAKE`.
+/// Keep the context's run open after the callback returns, until a `NETREEL_REPLY_TAKE`. The
+/// channel's later frames never come as spans.
 pub const NETREEL_REPLY_DEFER: u32 = 4;
 /// Put what other threads have written to the channel ahead of the replies that follow.
 pub const NETREEL_REPLY_SYNC: u32 = 5;

@@ -27,7 +27,7 @@ final class Records {
   /** The form of the frames that are being delivered. */
   private boolean inSpans;
 
-  /** Where the input that spans point into would begin. */
+  /** Where the input that spans point into begins. */
   private int origin;
 
   /** Copies the batch that the loop's thread is being shown: its events, and then its input. */
@@ -39,24 +39,15 @@ final class Records {
     origin = eventsLength;
   }
 
-  /** Moves the next run into {@code target}. */
+  /** Moves the next run into {@code target}. A channel whose runs are deferred gets no spans. */
   void moveRun(Records target) {
     int start = position;
-    int last = skipRun();
-    int inputStart = 0;
-    int inputLength = 0;
-    if (Packed.getInt(bytes, last + KIND) == Constants.RECORD_SPANS) {
-      inputStart = Packed.getInt(bytes, last + BODY);
-      int lastStart = Packed.getInt(bytes, position - SPAN);
-      inputLength = lastStart + Packed.getInt(bytes, position - Integer.BYTES) - inputStart;
-    }
+    skipRun();
     int length = position - start;
-    target.reserve(length + inputLength);
+    target.reserve(length);
     System.arraycopy(bytes, start, target.bytes, 0, length);
-    System.arraycopy(bytes, origin + inputStart, target.bytes, length, inputLength);
     target.position = 0;
     target.end = length;
-    target.origin = length - inputStart;
   }
 
   private void reserve(int length) {
@@ -90,16 +81,12 @@ final class Records {
     return first ? Packed.getLong(bytes, position + BODY) : 0;
   }
 
-  /** Returns where the run's last record begins. */
-  int skipRun() {
-    int last = position;
+  void skipRun() {
     for (long context = context(); hasNext() && context() == context; ) {
-      last = position;
       int count = Packed.getInt(bytes, position + COUNT);
       boolean frames = Packed.getInt(bytes, position + KIND) == Constants.RECORD_FRAMES;
       position = frames ? skipFrames(position + BODY, count) : position + BODY + count;
     }
-    return last;
   }
 
   private int skipFrames(int at, int count) {
