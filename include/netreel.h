@@ -2348,8 +2348,9 @@ netreel_status netreel_server_close(struct netreel_server server);
 
 /**
  * Closes the listening socket and drains the server's channels as a group's shutdown would,
- * aborting those that are still busy after `timeout_ns` (zero means 15 s). It returns at once.
- * `on_drained` may be NULL; it runs on any thread when the last channel has gone. Any thread.
+ * aborting those that are still busy after `timeout_ns`. Zero means 15 s, or the time that a
+ * shutdown of its workers has left. It returns at once. `on_drained` may be NULL; it runs on any
+ * thread when the last channel has gone. Any thread.
  *
  * A later call with a timeout other than zero can bring the deadline forward, never back.
  */

@@ -50,11 +50,19 @@ impl Terms {
         self.0.get().map(|drain| *lock(drain))
     }
 
-    /// Returns the deadline if the terms have changed. A `timeout` of zero is the default, which
-    /// must not cut short a drain that somebody chose.
-    pub fn propose(&self, now: Nanos, timeout: Nanos, quiet_period: Nanos) -> Option<Nanos> {
-        let deadline =
-            now.saturating_add(if timeout == 0 { DEFAULT_SHUTDOWN_TIMEOUT } else { timeout });
+    /// Returns the deadline if the terms have changed. A `timeout` of zero asks for the `default`
+    /// deadline, or else the usual one, and must not cut short a drain that somebody chose.
+    pub fn propose(
+        &self,
+        now: Nanos,
+        timeout: Nanos,
+        default: Option<Nanos>,
+        quiet_period: Nanos,
+    ) -> Option<Nanos> {
+        let deadline = match timeout {
+            0 => default.unwrap_or(now.saturating_add(DEFAULT_SHUTDOWN_TIMEOUT)),
+            _ => now.saturating_add(timeout),
+        };
         if self.0.set(Mutex::new(Drain { deadline, quiet_period })).is_ok() {
             return Some(deadline);
         }
@@ -151,7 +159,7 @@ impl GroupCore {
 
     /// Starts the drain or hurries it, as [`Terms::propose`] decides.
     pub fn begin_drain(&self, now: Nanos, timeout: Nanos, quiet_period: Nanos) {
-        if let Some(deadline) = self.drain.propose(now, timeout, quiet_period) {
+        if let Some(deadline) = self.drain.propose(now, timeout, None, quiet_period) {
             self.work.fetch_or(DRAINING, Ordering::AcqRel);
             self.draining.open();
             for member in self.loops() {

@@ -139,7 +139,9 @@ impl Server {
 
     /// Starts the drain or hurries it, as [`Terms::propose`] decides.
     pub fn drain(self: &Arc<Self>, timeout: Nanos) {
-        if let Some(deadline) = self.drain.propose(sys::now(), timeout, 0) {
+        // The default must not cut short a shutdown that has begun.
+        let default = self.workers.drain().map(|shutdown| shutdown.deadline);
+        if let Some(deadline) = self.drain.propose(sys::now(), timeout, default, 0) {
             self.close();
             for worker in self.workers.loops() {
                 let server = self.clone();
@@ -153,5 +155,21 @@ impl Server {
     /// The loops that must run for the server to finish.
     pub fn loops(&self) -> Vec<Arc<LoopShared>> {
         self.acceptors.iter().cloned().chain(self.workers.loops()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::group::default_loop_options;
+    use crate::sys::SECOND;
+
+    #[test]
+    fn a_drain_with_no_timeout_lasts_as_long_as_a_shutdown_that_has_begun() {
+        let workers = GroupCore::new(default_loop_options(), Box::new(|_| Ok(())));
+        workers.begin_drain(sys::now(), 60 * SECOND, 0);
+        let server = Arc::new(Server::new(String::new(), &[], workers.clone(), 0));
+        server.drain(0);
+        assert_eq!(server.drain_deadline(), workers.drain().map(|shutdown| shutdown.deadline));
     }
 }
