@@ -228,7 +228,7 @@ fn write_list(live: &Live<'_>, context: ContextId, list: &[u8]) {
     live.pipeline().encoding(|| {
         for bytes in messages(list) {
             if !(live.reactor.gather.try_append(context, bytes)
-                || (live.channel.chain.is_direct(from) && live.try_append(bytes)))
+                || live.try_append_from(from, bytes))
             {
                 live.report_queued(live.write_from(from, bytes));
             }

@@ -99,9 +99,7 @@ pub fn try_gather(reactor: &Reactor, context: ContextId, bytes: &[u8]) -> bool {
 pub fn write_with(reactor: Option<&Reactor>, context: ContextId, bytes: &[u8]) -> Result {
     let calm = reactor.filter(|reactor| reactor.shared.mailboxes.are_all_empty());
     match (calm.and_then(|reactor| reactor.live(context.channel())), context.handler()) {
-        (Some(live), from) if live.channel.chain.is_direct(from) && live.try_append(bytes) => {
-            Ok(())
-        }
+        (Some(live), from) if live.try_append_from(from, bytes) => Ok(()),
         (Some(live), from) if !live.channel.chain.is_adding() => live.write_from(from, bytes),
         _ => write(context, bytes),
     }

@@ -9,9 +9,10 @@ use std::sync::{Arc, Mutex};
 use socket2::{SockAddr, Socket};
 
 use super::address::{self, Address};
+use super::lifecycle::Connected;
 use super::loop_timers::Action;
 use super::reactor::Source;
-use super::state::{Live, flag};
+use super::state::flag;
 use super::{ChannelOptions, LoopShared, Phase, Reactor, Settings, Wire};
 use crate::error::{Doing, Error, Result};
 use crate::handle::{ChannelId, Key, TimerId};
@@ -87,29 +88,9 @@ impl Connect {
     }
 }
 
-impl Live<'_> {
-    /// For a Unix socket, where a read also stops short at passed descriptors or credentials.
-    pub(super) fn expect_barriers(&self) {
-        self.set(flag::HAS_BARRIERS);
-    }
-}
-
-struct Connected {
-    socket: Socket,
-    is_unix: bool,
-    /// It came from the user.
-    foreign: bool,
-}
-
 fn conclude(reactor: &Reactor, id: ChannelId, outcome: Result<Connected>, on_connect: OnConnect) {
     reactor.occupy(id).settle_after(|live| {
-        let attach = |Connected { socket, is_unix, foreign }| {
-            if is_unix {
-                live.expect_barriers();
-            }
-            live.attach(socket, foreign)
-        };
-        match outcome.and_then(attach) {
+        match outcome.and_then(|connected| live.attach(connected)) {
             Ok(()) => live.start(|| on_connect(id, None)),
             Err(cause) => {
                 live.never_opened(&cause);

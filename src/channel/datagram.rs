@@ -12,6 +12,7 @@ use std::sync::Arc;
 use socket2::SockAddr;
 
 use super::address::{self, Address};
+use super::lifecycle::Connected;
 
 use super::inbox::Weight;
 use super::return_paths::ReturnPaths;
@@ -144,7 +145,7 @@ impl OpenDatagram {
                 live.set(flag::DATAGRAM);
                 live.datagrams(|datagrams| datagrams.connected = connected);
                 // The caller has the channel already, so only its handlers can be told of a failure.
-                let attached = live.attach(socket, false);
+                let attached = live.attach(Connected { socket, is_unix: false, foreign: false });
                 live.start(|| attached.unwrap_or_else(|cause| live.abort_for(cause)));
             });
         })

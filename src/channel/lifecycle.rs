@@ -37,6 +37,14 @@ use crate::sys::{self, Descriptor};
 /// A channel that keeps making work for itself continues in the next turn.
 const SETTLE_ROUNDS: usize = 64;
 
+/// A socket that is ready to be a channel's.
+pub struct Connected {
+    pub socket: Socket,
+    pub is_unix: bool,
+    /// The user's code has had its hands on it.
+    pub foreign: bool,
+}
+
 impl Reactor {
     /// Moves a reserved channel into its slot. From here on, calls on this loop run at once.
     pub(super) fn occupy(&self, id: ChannelId) -> Live<'_> {
@@ -54,8 +62,8 @@ impl Reactor {
 
 impl Live<'_> {
     /// For a socket that nobody is waiting to hear about.
-    pub(super) fn open(&self, socket: Socket, foreign: bool, mut unclaimed: Unclaimed) {
-        match self.attach(socket, foreign) {
+    pub(super) fn open(&self, connected: Connected, mut unclaimed: Unclaimed) {
+        match self.attach(connected) {
             Ok(()) => {
                 unclaimed.0 = None;
                 self.start(|| ());
@@ -68,8 +76,10 @@ impl Live<'_> {
         }
     }
 
-    pub(super) fn attach(&self, socket: Socket, foreign: bool) -> Result {
+    pub(super) fn attach(&self, Connected { socket, is_unix, foreign }: Connected) -> Result {
         self.channel.socket.put(socket);
+        // A Unix socket's read also stops short at passed descriptors or credentials.
+        self.set(if is_unix { flag::HAS_BARRIERS } else { 0 });
         self.set(if foreign { flag::FOREIGN_SOCKET } else { 0 });
         self.remote().fd = Some(self.channel.socket.fd());
         self.reactor.register(self.channel.socket.fd(), Token::Channel(self.id()), self.interest())

@@ -13,6 +13,7 @@ use socket2::{SockAddr, Socket};
 
 use super::address::{self, Address};
 use super::draining::Doorway;
+use super::lifecycle::Connected;
 use super::loop_timers::Action;
 use super::reactor::Source;
 use super::{
@@ -296,19 +297,8 @@ impl Open {
         let id = worker.reserve(settings, accepted.user)?;
         // A socket inherits SO_LINGER from its listener.
         let foreign = plan.filter.is_some() || !self.bound.is_ours;
-        let (is_unix, unclaimed) = (peer.is_unix(), accepted.unclaimed);
-        let open = if is_unix || unclaimed.0.is_some() {
-            Command::Call(Box::new(move |reactor| {
-                reactor.occupy(id).settle_after(|live| {
-                    if is_unix {
-                        live.expect_barriers();
-                    }
-                    live.open(socket, foreign, unclaimed);
-                })
-            }))
-        } else {
-            Command::Open(id, socket, foreign)
-        };
+        let connected = Connected { socket, is_unix: peer.is_unix(), foreign };
+        let open = Command::Open(id, connected, accepted.unclaimed);
         if worker.id == reactor.shared.id {
             reactor.obey(open);
             return Ok(());

@@ -7,8 +7,9 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, ThreadId};
 
 use crossbeam_utils::CachePadded;
-use socket2::Socket;
 
+use super::lifecycle::Connected;
+use super::listener::Unclaimed;
 use super::loop_timers::TimerQueue;
 use super::mailbox::Mailboxes;
 use super::metrics::{Counter, Metrics};
@@ -39,8 +40,7 @@ pub enum Task {
 /// The library's own hand-overs. No limit applies to them.
 pub enum Command {
     Mail(ChannelId),
-    /// With whether the user's code has had its hands on the socket.
-    Open(ChannelId, Socket, bool),
+    Open(ChannelId, Connected, Unclaimed),
     /// A pool job has returned. Its ticket has kept the loop alive.
     JobDone(Callback, Ticket),
     Call(Box<dyn FnOnce(&Reactor) + Send>),

@@ -66,6 +66,12 @@ impl Live<'_> {
             && self.output().with(|outbound| outbound.try_append(bytes)) == Some(true)
     }
 
+    /// The same for a caller's write, if no encoder would see it.
+    #[inline(always)]
+    pub(super) fn try_append_from(&self, from: HandlerId, bytes: &[u8]) -> bool {
+        self.channel.chain.is_direct(from) && self.try_append(bytes)
+    }
+
     /// A write from a caller, as opposed to an encoder's output.
     #[inline]
     pub(super) fn write_from(&self, from: HandlerId, bytes: &[u8]) -> Result {

@@ -267,8 +267,8 @@ impl Reactor {
                     self.ready_sources.push(key);
                 }
             }
-            Command::Open(id, socket, foreign) => {
-                self.occupy(id).settle_after(|live| live.open(socket, foreign, Default::default()))
+            Command::Open(id, connected, unclaimed) => {
+                self.occupy(id).settle_after(|live| live.open(connected, unclaimed))
             }
             Command::JobDone(on_done, _ticket) => on_done.call(NETREEL_OK),
             Command::Call(call) => call(self),
