@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from . import _abi as abi
 from . import _arguments as arguments
 from . import _functions as c
-from ._link import Link
+from ._link import DirectOutlet, Link
+from ._prepending import with_prependers
 from ._stages import BATCH_NAME, Stage, class_of, instantiate, native_pipeline, split
 from ._turn import disturb, in_order
 from .errors import ClosedError, NotFoundError
@@ -31,6 +32,9 @@ def edit(link: Link, place: int, target: object, stages: Sequence[Stage]) -> Non
         link.recipe.prepare_for(link, added)
         if native:
             with native_pipeline(native) as pipeline:
+                # First, so that no write is gathered unchecked once a new prepender is in place.
+                link.prepending = with_prependers(link.prepending, native)
+                link.connect_chain(chain)
                 in_order(c.channel_insert, link.channel._id, native_place, name, pipeline)
         elif native_place == abi.PLACE_INSTEAD_OF:
             in_order(c.channel_remove, link.channel._id, name)
@@ -44,6 +48,8 @@ def edit(link: Link, place: int, target: object, stages: Sequence[Stage]) -> Non
     for context in removed:
         # What it still passes on goes to whatever took its place.
         context._next, context._removed = chain[start] if start < len(chain) else None, True
+        # Later changes do not reach it, so it cannot tell which writes are safe to gather.
+        context._outlet = DirectOutlet(link)
         link.call(context, context._next, context.handler.on_removed, context)
 
 

@@ -17,6 +17,7 @@ from .errors import ClosedError, Error, to_struct
 from .futures import Waiters
 
 if TYPE_CHECKING:
+    from ._prepending import Prepending
     from ._recipe import Recipe
     from ._runners import Runner
     from .channel import Channel
@@ -50,8 +51,43 @@ class Outlet:
         """Minus the bytes that may still be gathered, or positive if none may."""
         self.gathered: Any = None
 
+    def write(self, data: bytes) -> None:
+        """Take what has passed any encoders, and found no room."""
+        raise NotImplementedError
 
-NO_OUTLET = Outlet()
+
+class DirectOutlet(Outlet):
+    """Gathers nothing."""
+
+    __slots__ = ("link",)
+
+    def __init__(self, link: Link) -> None:
+        super().__init__()
+        self.link = link
+
+    def write(self, data: bytes) -> None:
+        self.link.write(data)
+
+
+class PrependedOutlet(DirectOutlet):
+    """Counts headers against the room, and leaves a length that may be refused to a direct write."""
+
+    __slots__ = ("header_bytes", "longest", "shortest")
+
+    def __init__(self, link: Link, prepending: Prepending) -> None:
+        super().__init__(link)
+        self.shortest, longest, self.header_bytes = prepending
+        # The interpreter compares small integers faster.
+        self.longest = min(longest - self.header_bytes, (1 << 30) - 1)
+
+    def write(self, data: bytes) -> None:
+        to, size = self.link, len(data)
+        # One line, as in `Writer.write`.
+        # fmt: off
+        if self.shortest <= size <= self.longest:  # noqa: SIM102
+            if (over := size + self.header_bytes + to.excess) <= 0: to.excess = over; to.gathered.append(data); return  # noqa: E501, E701, E702
+        # fmt: on
+        to.write(data)
 
 
 class Extras:
@@ -79,6 +115,7 @@ class Link(Outlet):
         "key",
         "loop",
         "outcome",
+        "prepending",
         "rare",
         "reader",
         "recipe",
@@ -88,6 +125,7 @@ class Link(Outlet):
     def __init__(self, key: int, recipe: Recipe, loop: Loop) -> None:
         self.excess, self.gathered = 1, None
         self.key, self.recipe, self.loop = key, recipe, loop
+        self.prepending = recipe.prepending
         self.first: Context | None = None
         self.reader: Context | None = None
         """The handler that a batch may call directly with each frame, if there is one."""

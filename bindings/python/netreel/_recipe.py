@@ -11,6 +11,7 @@ from . import _functions as c
 from ._callbacks import Holding, callback, release
 from ._dispatch import on_batch
 from ._link import Link, links
+from ._prepending import Prepending, with_prependers
 from ._records import close_cause
 from ._runners import PoolRunner
 from ._stages import BATCH_NAME, Stage, class_of, instantiate, native_pipeline, split
@@ -31,6 +32,7 @@ class Recipe:
         ):
             raise TypeError(f"executor must be an Executor of threads, not {type(executor).__name__!r}")
         self.native, self.factories = split(stages)
+        self.prepending: Prepending | None = None
         self.executor = executor
         self.opening: Future[Channel] | None = None
         """For a recipe of one channel: its outcome."""
@@ -51,6 +53,7 @@ class Recipe:
     def pipeline(self) -> Iterator[int]:
         """Lend the library's form of the recipe."""
         with native_pipeline(self.native) as pipeline:
+            self.prepending = with_prependers(None, self.native)
             if self.executor is not None or self.asyncio_loop is not None:
                 c.pipeline_add(pipeline, b"python-waiters", _WAITERS, None)
             with Holding(self) as token:

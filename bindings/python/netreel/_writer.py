@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from . import _arguments as arguments
 from . import _functions as c
 from ._callbacks import Holding, complete
-from ._link import NO_OUTLET, Link, Outlet
+from ._link import DirectOutlet, Link, Outlet, PrependedOutlet
 from ._turn import in_order, local
 from .errors import ClosedError, Error
 from .futures import Future
@@ -45,7 +45,7 @@ class Writer:
             with self._link.extras.lock:
                 encoder.handler.on_write(encoder, message)
         elif type(message) is bytes:
-            self._link.write(message)
+            to.write(message)
         else:
             self.write(arguments.as_bytes(message))
 
@@ -100,8 +100,14 @@ class Writer:
         return self._link.channel.closed()
 
     def _route(self, encoder: Context | None) -> None:
-        self._encoder = encoder
-        self._outlet = self._link if encoder is None else NO_OUTLET
+        link = self._link
+        if encoder is not None:
+            # If another thread removes the encoder in the middle of a write, this takes the bytes.
+            self._encoder, self._outlet = encoder, DirectOutlet(link)
+        elif link.prepending is None:
+            self._encoder, self._outlet = None, link
+        else:
+            self._encoder, self._outlet = None, PrependedOutlet(link, link.prepending)
 
     def _then(self, function: Callable[..., object], *rest: object) -> Future[None]:
         future: Future[None] = Future(self._link.channel._loops)
@@ -122,6 +128,6 @@ class Writer:
             undo.callback(setattr, turn, "redirect", turn.redirect)
             for context in link.contexts():
                 undo.callback(lambda each: each._route(each._encoder), context)
-                context._outlet = NO_OUTLET
+                context._outlet = DirectOutlet(link)
             turn.redirect = link, emit
             self.write(message)

@@ -10,7 +10,7 @@ from . import _abi as abi
 from . import _arguments as arguments
 from . import _functions as c
 from ._editing import edit
-from ._link import NO_OUTLET, Link
+from ._link import Link
 from ._stages import Stage
 from ._stalls import holds_up
 from ._turn import apply_replies, in_order, local
@@ -45,7 +45,7 @@ class Channel(Writer):
     __slots__ = ("__weakref__", "_id", "_loops", "_peer", "data", "loop")
 
     def __init__(self, link: Link) -> None:
-        self._link, self._outlet, self._encoder = link, NO_OUTLET, None
+        self._link, self._outlet, self._encoder = link, link, None
         self._id: int = c.context_channel(link.key)
         self.loop: Loop = link.loop
         """The loop that the channel stays on."""

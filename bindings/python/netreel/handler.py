@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVarTuple
 
 from . import _abi as abi
 from . import _functions as c
-from ._link import NO_OUTLET, Link
+from ._link import Link
 from ._writer import Writer
 from .errors import Error
 from .timers import Timer, repeating
@@ -136,7 +136,7 @@ class Context(Writer):
     __slots__ = ("_next", "_removed", "handler")
 
     def __init__(self, link: Link, handler: Handler) -> None:
-        self._link, self._outlet, self._encoder = link, NO_OUTLET, None
+        self._link, self._outlet, self._encoder = link, link, None
         self._next: Context | None = None
         self._removed = False
         self.handler = handler

@@ -1,0 +1,130 @@
+"""Gathering writes must not show: a handler sees what it would if each write went straight to the library."""
+
+import asyncio
+import random
+
+import pytest
+from support import ANY_PORT, LINES, Echo, dial, handler, receive
+
+import netreel
+from netreel import ChannelOptions, EmbeddedChannel, LengthPrepender, _link
+
+BARE_LINES = netreel.LineDecoder()
+ONE_BYTE = LengthPrepender(width=1)
+
+
+@pytest.mark.parametrize(
+    ("prependers", "fits", "refused"),
+    [
+        ([ONE_BYTE], 255, 256),
+        ([LengthPrepender(width=1, adjustment=5)], 250, 251),
+        ([LengthPrepender(adjustment=-2)], 2, 1),
+        ([ONE_BYTE, LengthPrepender(width=8), netreel.VarintPrepender()], 245, 246),
+    ],
+)
+@pytest.mark.parametrize("added_later", [False, True])
+def test_a_write_that_a_prepender_refuses_raises_at_the_call(prependers, fits, refused, added_later):
+    def on_read(ctx, _):
+        ctx.write(b"a" * fits)
+        with pytest.raises(netreel.Error, match="length"):
+            ctx.write(b"b" * refused)
+
+    with EmbeddedChannel(*([] if added_later else prependers), handler(on_read=on_read)) as test:
+        if added_later:
+            test.channel.add_first(*prependers)
+        test.feed(b"go")
+        assert test.read_output().endswith(b"a" * fits) and test.channel.is_open
+
+
+def test_a_removed_handler_hears_of_a_later_prependers_refusal():
+    kept = []
+
+    def on_read(_, data):
+        with pytest.raises(netreel.FrameTooLongError):
+            kept[0].write(data)
+
+    with EmbeddedChannel(handler(on_active=kept.append), handler(on_read=on_read)) as test:
+        test.channel.replace(kept[0].handler, ONE_BYTE)
+        test.feed(b"x" * 256)
+
+
+@pytest.mark.parametrize("awaits", [False, True])
+def test_no_reply_follows_one_that_a_prepender_refused(run_async, awaits, logged):
+    async def echo(ctx, line):
+        ctx.write(line)
+
+    async def main():
+        stages = ONE_BYTE, BARE_LINES, handler(on_read=echo) if awaits else Echo
+        async with netreel.aio.listen(ANY_PORT, *stages) as server:
+            with dial(server.address) as peer:
+                # The first run of an `async def` handler may have to wait for its task.
+                peer.sendall(b"a\n")
+                await asyncio.to_thread(receive, peer, 2)
+                peer.sendall(b"b\n" + b"x" * 300 + b"\nc\n")
+                return await asyncio.to_thread(receive, peer)
+
+    assert run_async(main()) == b"\1b"
+    assert [type(each) for each in logged()] == [netreel.FrameTooLongError]
+
+
+def test_writes_that_fit_a_prepender_are_gathered(monkeypatch):
+    monkeypatch.delattr(_link, "_write")
+    with EmbeddedChannel(ONE_BYTE, BARE_LINES, Echo) as test:
+        test.feed(b"ab\n" * 100)
+        assert test.read_output() == b"\2ab" * 100
+
+
+def test_a_loop_of_empty_messages_is_refused_at_the_limit():
+    def on_read(ctx, _):
+        with pytest.raises(netreel.Error, match="max_queued_bytes"):
+            for _ in range(1000):
+                ctx.write(b"")
+
+    options = ChannelOptions(max_queued_bytes=1000)
+    with EmbeddedChannel(LengthPrepender(), handler(on_read=on_read), options=options) as test:
+        test.set_blocked(True)
+        test.feed(b"go")
+
+
+def converse(seed, gathers):
+    """Play a random script, and return all that the handler and the peer saw."""
+    script, peer, seen = random.Random(seed), random.Random(-seed), []
+    prependers = script.choice([[], [], [ONE_BYTE], [LengthPrepender()], [netreel.VarintPrepender()]])
+
+    def on_read(ctx, frame):
+        seen.append(frame)
+        if not gathers:
+            _link.apply_replies(_link.local.turn)
+        for _ in range(script.randrange(4)):
+            size = script.choice([0, 1, 1, 1, 30, 30, 30, 250, 260, 700])
+            try:
+                ctx.write(script.randbytes(size))
+            except netreel.Error as error:
+                seen.append(type(error))
+            if (chance := script.random()) < 0.01:
+                ctx.channel.pause()
+            elif chance < 0.02:
+                seen.append(ctx.channel.is_writable)
+            elif chance < 0.025:
+                ctx.channel.replace(scripted, scripted)
+            elif chance < 0.027 and not prependers:
+                prependers.append(ONE_BYTE)
+                ctx.channel.add_first(ONE_BYTE)
+            elif chance < 0.028:
+                ctx.close()
+
+    scripted = handler(on_read=on_read, on_writability_changed=lambda _, writable: seen.append(writable))
+    options = ChannelOptions(high_water_bytes=script.choice([40, 600, 5000]))
+    with EmbeddedChannel(*prependers, LINES, scripted, options=options) as test:
+        for burst in range(12):
+            test.channel.resume()
+            test.set_blocked(peer.random() < 0.4)
+            if test.channel.is_open:
+                test.feed(b"".join(b"%d.%d\n" % (burst, each) for each in range(peer.randrange(1, 40))))
+            seen.append(test.read_output())
+    return seen
+
+
+def test_random_handlers_see_the_same_whether_or_not_writes_are_gathered():
+    for seed in range(100):
+        assert converse(seed, gathers=True) == converse(seed, gathers=False), seed
