@@ -12,6 +12,7 @@ from signal import SIGHUP, SIGINT, SIGTERM
 from typing import Any
 
 from ._turn import apply_replies, local
+from .futures import current_loop
 
 _STOP_SIGNALS = (SIGINT, SIGTERM, SIGHUP)
 
@@ -79,6 +80,9 @@ def run_turns(function: Callable[..., Any], *arguments: object) -> None:
     finally:
         if turn.replies_address != buffer:
             turn.disturbed = True  # Another loop's batch may be under way around this call.
+            if current_loop():
+                # One is. The next call in it must come here too, as its batch will clear the mark.
+                turn.replies_address = 0
         if shield is not None:
             shield.lower()
     if turn.interrupt is not None:

@@ -2,9 +2,10 @@
 
 import asyncio
 import random
+import socket
 
 import pytest
-from support import ANY_PORT, LINES, Echo, dial, handler, receive
+from support import ANY_PORT, LINES, Echo, dial, eventually, handler, receive
 
 import netreel
 from netreel import ChannelOptions, EmbeddedChannel, LengthPrepender, _link
@@ -128,3 +129,35 @@ def converse(seed, gathers):
 def test_random_handlers_see_the_same_whether_or_not_writes_are_gathered():
     for seed in range(100):
         assert converse(seed, gathers=True) == converse(seed, gathers=False), seed
+
+
+@pytest.mark.parametrize("act", ["write", "close"])
+def test_what_a_nested_turn_did_to_another_channel_precedes_that_channels_run(act):
+    channels, read = [], []
+
+    def meddle(_, data):
+        if data == b"act":
+            (other,) = (each for each in channels if each is not read[0])
+            other.write(b"first,") if act == "write" else other.close()
+
+    def on_read(ctx, _):
+        read.append(ctx.channel)
+        if len(read) == 1:
+            with EmbeddedChannel(handler(on_read=meddle)) as inner:
+                inner.feed(b"act")
+                inner.feed(b"rest")
+        else:
+            ctx.write(b"second")
+
+    with netreel.Group(embedded=True) as group:
+        stage = handler(on_active=lambda ctx: channels.append(ctx.channel), on_read=on_read)
+        server, loop = netreel.listen(ANY_PORT, stage, workers=group), group.next()
+        with dial(server.address) as one, dial(server.address) as two:
+            eventually(lambda: (loop.run_once(0), len(channels) == 2)[1])
+            one.sendall(b"x")
+            two.sendall(b"x")
+            one.shutdown(socket.SHUT_WR)
+            two.shutdown(socket.SHUT_WR)
+            eventually(lambda: (loop.run_once(0), not any(each.is_open for each in channels))[1])
+            expected = (b"first,second", 2) if act == "write" else (b"", 1)
+            assert (receive(one) + receive(two), len(read)) == expected
