@@ -178,7 +178,9 @@ class Link(Outlet):
         for context in reversed(chain):
             context._next, following = following, context
         self.first = following
-        self.reader = following if self.runner is None else None
+        if (reader := following if self.runner is None else None) is not self.reader:
+            # In one step, so that a link with room still has the reader that its run began with.
+            self.reader, self.excess = reader, 1
         encoder, wanted = None, None
         for context in chain:
             context._route(encoder)
@@ -206,9 +208,11 @@ class Link(Outlet):
 
     def _write_past_room(self, turn: Turn, data: bytes) -> None:
         """The socket has usually taken it all, and then the rest of an inline run can be gathered too."""
-        reader, gathered = self.reader, self.gathered
+        reader, gathered, is_undisturbed = self.reader, self.gathered, self.excess <= 0
         turn.stop_gathering()
         self.write(data)
+        if not is_undisturbed:
+            return
         # The same list, since the batch holds it.
         gathered.clear()
         self.gathered, turn.running = gathered, self

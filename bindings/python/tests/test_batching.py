@@ -3,6 +3,7 @@
 import asyncio
 import random
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import ANY_PORT, LINES, Echo, dial, eventually, handler, receive
@@ -161,3 +162,17 @@ def test_what_a_nested_turn_did_to_another_channel_precedes_that_channels_run(ac
             eventually(lambda: (loop.run_once(0), not any(each.is_open for each in channels))[1])
             expected = (b"first,second", 2) if act == "write" else (b"", 1)
             assert (receive(one) + receive(two), len(read)) == expected
+
+
+def test_further_room_does_not_carry_a_run_past_another_threads_change(monkeypatch):
+    write_past_room, seen = _link.Link._write_past_room, []
+
+    def change_first(link, *rest):
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(link.channel.replace, Echo, handler(on_read=lambda _, line: seen.append(line)))
+        write_past_room(link, *rest)
+
+    monkeypatch.setattr(_link.Link, "_write_past_room", change_first)
+    with EmbeddedChannel(LINES, Echo, options=ChannelOptions(high_water_bytes=10)) as test:
+        test.feed(b"more than the room\na\nb\n")
+        assert seen == [b"a\n", b"b\n"]
