@@ -42,7 +42,8 @@ int dial(int port) {
     CHECK(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0);
     CHECK(setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0);
     CHECK(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0);
-    CHECK(connect(fd, (struct sockaddr *)&address, sizeof address) == 0);
+    /* A server that resets a new connection may do so before this has returned. */
+    CHECK(connect(fd, (struct sockaddr *)&address, sizeof address) == 0 || errno == ECONNRESET);
     kernel_bypassed = false;
     return fd;
 }
