@@ -10,6 +10,7 @@
  * Options   start with their size. Zero means a field's default and NULL means all defaults.
  * Threads   A call on a channel from outside its loop is queued, in order. If it fails when its
  *           turn comes, the failure goes to its completion, or else is the channel's error event.
+ *           A write's error event also ends a stream, so that it has no hole.
  * Fork      A child gets NETREEL_ERR_FORKED for inherited handles, and may make groups of its own.
  */
 

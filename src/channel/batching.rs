@@ -150,7 +150,12 @@ impl Live<'_> {
     #[inline]
     pub(super) fn room(&self) -> i32 {
         let room = self.option(|options| options.high_water).saturating_sub(self.unsent());
-        if self.is(flag::UNWRITABLE) { -1 } else { i32::try_from(room).unwrap_or(i32::MAX) }
+        // Writes to an ended output take no room either.
+        if self.is(flag::UNWRITABLE | flag::NO_OUTPUT | flag::ENCODER_ENDED) {
+            -1
+        } else {
+            i32::try_from(room).unwrap_or(i32::MAX)
+        }
     }
 
     fn join(&self, crossing: &mut Crossing) {
@@ -230,7 +235,7 @@ fn write_list(live: &Live<'_>, context: ContextId, list: &[u8]) {
             if !(live.reactor.gather.try_append(context, bytes)
                 || live.try_append_from(from, bytes))
             {
-                live.report_queued(live.write_from(from, bytes));
+                live.report_write(from, live.write_from(from, bytes));
             }
         }
     });
@@ -242,7 +247,7 @@ fn apply(located: Located<'_>, context: ContextId, reply: Reply<'_>) -> Result {
     let from = context.handler();
     match (located, reply) {
         (Located::Here(live), Reply::Write(bytes)) => {
-            live.pipeline().encoding(|| live.report_queued(live.write_from(from, bytes)));
+            live.pipeline().encoding(|| live.report_write(from, live.write_from(from, bytes)));
         }
         (Located::Here(live), Reply::WriteList(list)) => write_list(&live, context, list),
         (Located::Here(live), Reply::Take(frames)) => {

@@ -77,7 +77,7 @@ impl ChannelGroup {
         let report = |context: ContextId, written: Result| {
             written.or_else(|error| {
                 calls::perform(context.channel(), super::Effect::None, |live| {
-                    live.report_queued(Err(error));
+                    live.report_write(OUTSIDE, Err(error));
                     Ok(())
                 })
             })

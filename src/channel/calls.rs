@@ -154,7 +154,7 @@ pub fn write_payload(
                 match (live.write_payload(from, payload), completion) {
                     (Ok(()), Some(completion)) => live.complete_later(from, completion),
                     (Err(cause), Some(completion)) => live.fail_later(from, completion, cause),
-                    (written, None) => live.report_queued(written),
+                    (written, None) => live.report_write(from, written),
                 }
             })
         }

@@ -10,7 +10,7 @@ use super::state::flag;
 use super::{Command, Live, Mailbox, Phase, datagram};
 use crate::error::{Error, Result};
 use crate::handle::{HandlerId, OUTSIDE};
-use crate::pipeline::{Operation, Roles, Window};
+use crate::pipeline::{Operation, Roles, Transport, Window};
 use crate::status::{NETREEL_ERR_BUFFER_BUDGET, NETREEL_ERR_CLOSED, NETREEL_ERR_LIMIT};
 use crate::sys::{lock, memory};
 
@@ -333,7 +333,7 @@ impl<'a> Live<'a> {
         for run in writes.chunk_by(|a, b| a.0 == b.0) {
             let mut write = |length: usize| {
                 let message = bytes.split_off(..length).unwrap_or_default();
-                self.report_queued(self.write_from(run[0].0, message));
+                self.report_write(run[0].0, self.write_from(run[0].0, message));
             };
             if self.keeps_messages_apart(run[0].0) {
                 run.iter().for_each(|(_, length)| write(*length as usize));
@@ -357,6 +357,20 @@ impl<'a> Live<'a> {
             && !self.is(flag::DOOMED | flag::OUTPUT_FAILED)
         {
             drop(self.pipeline().raise(OUTSIDE, error));
+        }
+    }
+
+    /// The same for a write. Its writer has gone on, so a stream ends here rather than have a hole.
+    #[inline]
+    pub(super) fn report_write(&self, from: HandlerId, written: Result) {
+        if let Err(cause) = written {
+            // An output that has ended can have none, and its input is still to be delivered.
+            if cause.status() != NETREEL_ERR_CLOSED && !self.is(flag::DATAGRAM | flag::NO_OUTPUT) {
+                let encoder = self.pipeline().encoder_before(from);
+                encoder.inspect(|&encoder| self.refuse_writes_through(encoder));
+                self.fail(cause.clone());
+            }
+            self.report_queued(Err(cause));
         }
     }
 }

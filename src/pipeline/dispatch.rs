@@ -301,6 +301,11 @@ impl Pipeline<'_> {
         Ok(self.layout().before(id, role)?.is_some())
     }
 
+    /// The first that sees what `from` writes.
+    pub fn encoder_before(&self, from: HandlerId) -> Option<HandlerId> {
+        Some(self.layout().before(from, Roles::WRITES).ok()??.id)
+    }
+
     /// Whether what `from` writes goes through `encoder`.
     pub fn writes_through(&self, from: HandlerId, encoder: HandlerId) -> bool {
         let layout = self.layout();

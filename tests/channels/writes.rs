@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex, mpsc};
 
 use crate::fixtures::*;
+use crate::hosts::reply_now;
+use crate::stepped::pack_writes;
 use crate::support::{Event::*, *};
 
 fn bracketing() -> netreel_pipeline {
@@ -244,10 +246,28 @@ fn an_encoders_failure_goes_to_the_writer_or_its_completion() {
 }
 
 #[test]
-fn a_queued_write_that_fails_is_the_channels_error() {
+fn a_queued_write_that_fails_ends_the_stream_there_though_a_handler_consumes_the_error() {
+    scenario(|| {
+        let log = Log::default();
+        let note = log.sink();
+        let forgiving = Handler::inbound(move |ctx, event| match event {
+            Error(status) => note((*status, ctx.write("sorry"))),
+            _ => _ = ctx.pass(event),
+        });
+        let wire = Embedded::new(refusing().handler("forgiving", forgiving));
+        ["before", "bad", "after"].into_iter().for_each(|data| ok(wire.channel.write(data)));
+        wire.assert_fails(NETREEL_ERR_HANDLER, "encoder");
+        assert_eq!(wire.output(), "before");
+        assert_eq!(log.all(), [(NETREEL_ERR_HANDLER, NETREEL_ERR_CLOSED)]);
+    });
+}
+
+#[test]
+fn a_packed_write_that_fails_ends_the_stream_there() {
     scenario(|| {
         let wire = Embedded::new(refusing());
-        ["before", "bad"].into_iter().for_each(|data| ok(wire.channel.write(data)));
+        let messages = ["before", "bad", "after"].map(bytes);
+        inside(wire, move |channel| ok(reply_now(&pack_writes(channel.ctx(), &messages, true))));
         wire.assert_fails(NETREEL_ERR_HANDLER, "encoder");
         assert_eq!(wire.output(), "before");
     });

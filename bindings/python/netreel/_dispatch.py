@@ -49,7 +49,7 @@ def _on_batch(events: int, _length: int, reply_buffer: int) -> int:
             frames = iter(payload)
             # One line, so that not even a tracer lets another thread in between.
             if not turn.disturbed: link.excess = -value  # noqa: E701  # fmt: skip
-            elif not gather_once_caught_up(link, value):
+            elif not gather_once_caught_up(link, value) or link.reader is not context:
                 _finish_carefully(turn, link, frames, len(payload))
                 continue
             handler = context.handler

@@ -9,7 +9,7 @@ import pytest
 from support import ANY_PORT, LINES, Echo, dial, eventually, handler, receive
 
 import netreel
-from netreel import ChannelOptions, EmbeddedChannel, LengthPrepender, _link
+from netreel import ChannelOptions, ClosedError, EmbeddedChannel, LengthPrepender, _dispatch, _link
 
 BARE_LINES = netreel.LineDecoder()
 ONE_BYTE = LengthPrepender(width=1)
@@ -176,3 +176,36 @@ def test_further_room_does_not_carry_a_run_past_another_threads_change(monkeypat
     with EmbeddedChannel(LINES, Echo, options=ChannelOptions(high_water_bytes=10)) as test:
         test.feed(b"more than the room\na\nb\n")
         assert seen == [b"a\n", b"b\n"]
+
+
+def test_catching_up_does_not_carry_a_run_past_another_threads_change(monkeypatch):
+    catch_up = _dispatch.gather_once_caught_up
+    shout = handler(on_read=lambda ctx, line: ctx.write(line.upper()))
+
+    def change_first(link, room):
+        monkeypatch.undo()
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(link.channel.replace, Echo, shout)
+        return catch_up(link, room)
+
+    with EmbeddedChannel(LINES, Echo) as test:
+        monkeypatch.setattr(_dispatch, "gather_once_caught_up", change_first)
+        _link.local.turn.disturbed = True
+        test.feed(b"a\nb\n")
+        assert test.read_output() == b"A\nB\n"
+
+
+def test_a_write_in_a_run_after_the_outputs_end_is_refused():
+    refusals = []
+
+    def on_read(ctx, data):
+        with pytest.raises(ClosedError) as refusal:
+            ctx.write(data)
+        refusals.append(refusal.type)
+
+    with EmbeddedChannel(handler(on_read=on_read)) as test:
+        test.channel.shutdown_output()
+        test.advance(0)
+        test.feed(b"a")
+        test.feed(b"b")
+        assert refusals == [ClosedError, ClosedError]
