@@ -39,6 +39,7 @@ def parse_options() -> argparse.Namespace:
     add("--sweeps", action="store_true", help="run the sweeps instead of the main workloads")
     add("--profile", action="store_true", help="also record netreel's servers with perf")
     add("--update", action="store_true", help=f"keep the other workloads in {RESULTS}")
+    add("--pool", action="store_true", help="as --update, but add to the rounds that are there")
     add("--publish", action="store_true", help=f"run nothing; write {report.PAGE} from {RESULTS}")
     return parser.parse_args()
 
@@ -82,14 +83,17 @@ def measure(options: argparse.Namespace) -> int:
         if options.quick
         else Effort(2 * options.rounds, 2, 10, options.profile)
     )
-    earlier = Run.load(RESULTS).results if options.update and RESULTS.exists() else {}
+    earlier = Run.load(RESULTS).results if (options.update or options.pool) and RESULTS.exists() else {}
     run = Run(report.describe_setup(), earlier)
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch, closing(Session(effort, Path(scratch))) as session:
         for number, (workload, contenders) in enumerate(plan.items(), start=1):
             print(f"[{number}/{len(plan)}, {time.monotonic() - started:.0f} s] {workload.name}", flush=True)
-            run.results[workload.name] = result = session.run(workload, contenders)
+            result = session.run(workload, contenders)
             print(report.workload_table(result), flush=True)
+            if options.pool and workload.name in earlier:
+                result.pool(earlier[workload.name])
+            run.results[workload.name] = result
             run.save(RESULTS)
     print(f"{report.targets_table(run)}Took {time.monotonic() - started:.0f} s; the rounds are in {RESULTS}.")
     return any(run.results[workload.name].failures for workload in plan)

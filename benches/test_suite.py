@@ -71,3 +71,14 @@ class Verdicts(unittest.TestCase):
         (verdict,) = Result("", costs, {}, {}).verdicts("pooled")
         self.assertEqual((verdict.peer, verdict.met, verdict.close), ("netty-epoll", False, True))
         self.assertAlmostEqual(verdict.measured.median, 2 / 3)
+
+    def test_pooled_runs_keep_their_rounds_paired(self) -> None:
+        first, second = Result("", {}, {}, {}), Result("", {}, {}, {})
+        for result, ours, theirs in ((first, 1, 4), (second, 30, 60), (second, 90, 100)):
+            result.add("netreel-c", ours, 0)
+            result.add("epoll", theirs, 0)
+        second.pool(first)
+        self.assertEqual(second.ratio("netreel-c", "epoll"), (0.5, 0.25, 0.9))
+        first.fail("epoll", "")
+        with self.assertRaisesRegex(ValueError, "epoll"):
+            second.pool(first)

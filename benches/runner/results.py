@@ -62,6 +62,14 @@ class Result:
         self.per_second.pop(contender, None)
         self.failures[contender] = cause
 
+    def pool(self, earlier: Self) -> None:
+        """Put another run's rounds in front. A ratio needs both contenders in every round."""
+        if self.costs.keys() != earlier.costs.keys():
+            raise ValueError(f"only one of the runs has {sorted(self.costs.keys() ^ earlier.costs.keys())}")
+        for name in self.costs:
+            self.costs[name][:0] = earlier.costs[name]
+            self.per_second[name][:0] = earlier.per_second[name]
+
     def ranking(self) -> list[str]:
         """Return the contenders, cheapest first."""
         return sorted(self.costs, key=lambda name: median(self.costs[name]))
