@@ -138,36 +138,36 @@ impl Descriptor {
     }
 
     pub fn local_address(fd: RawFd) -> io::Result<SockAddr> {
-        // SAFETY: `getsockname` fills in the storage and its length.
-        unsafe {
-            SockAddr::try_init(|storage, length| {
-                check(libc::getsockname(fd, storage.cast(), length))
-            })
-        }
-        .map(|(_, address)| address)
+        // SAFETY: `storage` is valid for writing `length` bytes.
+        filled_address(|storage, length| unsafe { libc::getsockname(fd, storage, length) })
     }
 
     /// Unlike `getpeername` this still answers after a reset, so no channel stores its peer.
     pub fn peer_address(fd: RawFd) -> io::Result<SockAddr> {
-        let local = Self::local_address(fd)?;
-        // SAFETY: both calls fill in the storage and its length. SO_PEERNAME wants the exact
-        // length, which for IP is that of the local address.
-        unsafe {
-            SockAddr::try_init(|storage, length| {
-                if local.is_unix() {
-                    return check(libc::getpeername(fd, storage.cast(), length));
+        // SO_PEERNAME cuts the address to the length that it is given, and refuses a greater one.
+        let first = |bytes: usize| {
+            filled_address(|storage, length| {
+                *length = bytes as _;
+                // SAFETY: `storage` has room for any address, and `bytes` is the size of one.
+                unsafe {
+                    libc::getsockopt(
+                        fd,
+                        libc::SOL_SOCKET,
+                        libc::SO_PEERNAME,
+                        storage.cast(),
+                        length,
+                    )
                 }
-                *length = local.len();
-                check(libc::getsockopt(
-                    fd,
-                    libc::SOL_SOCKET,
-                    libc::SO_PEERNAME,
-                    storage.cast(),
-                    length,
-                ))
             })
+        };
+        match first(size_of::<libc::sockaddr_in>()) {
+            Ok(address) if address.is_ipv4() => Ok(address),
+            Ok(address) if address.is_ipv6() => first(size_of::<libc::sockaddr_in6>()),
+            // SAFETY: `storage` is valid for writing `length` bytes.
+            _ => {
+                filled_address(|storage, length| unsafe { libc::getpeername(fd, storage, length) })
+            }
         }
-        .map(|(_, address)| address)
     }
 
     /// The process, user and group at the other end of a Unix socket.
@@ -177,6 +177,15 @@ impl Descriptor {
         let (fields, _) = bytes.as_chunks();
         Ok([0, 1, 2].map(|field| u32::from_ne_bytes(fields[field])))
     }
+}
+
+/// `call` is a system call that fills in an address and its length.
+fn filled_address(
+    call: impl FnOnce(*mut libc::sockaddr, &mut libc::socklen_t) -> i32,
+) -> io::Result<SockAddr> {
+    // SAFETY: `try_init` lends zeroed storage with its length, and the kernel sets both or fails.
+    unsafe { SockAddr::try_init(|storage, length| check(call(storage.cast(), &mut *length))) }
+        .map(|(_, address)| address)
 }
 
 /// How long ago each end of a connection last sent data.
