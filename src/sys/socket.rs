@@ -163,10 +163,10 @@ impl Descriptor {
         match first(size_of::<libc::sockaddr_in>()) {
             Ok(address) if address.is_ipv4() => Ok(address),
             Ok(address) if address.is_ipv6() => first(size_of::<libc::sockaddr_in6>()),
-            // SAFETY: `storage` is valid for writing `length` bytes.
-            _ => {
-                filled_address(|storage, length| unsafe { libc::getpeername(fd, storage, length) })
-            }
+            _ => filled_address(|storage, length| {
+                // SAFETY: `storage` is valid for writing `length` bytes.
+                unsafe { libc::getpeername(fd, storage, length) }
+            }),
         }
     }
 
