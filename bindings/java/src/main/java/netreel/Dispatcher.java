@@ -21,7 +21,7 @@ final class Dispatcher {
   long id;
 
   /** It waits for the first turn, since many loops of a group never run. */
-  Records records;
+  private Records records;
 
   /** Null while an encoder has it. */
   Scratch scratch;

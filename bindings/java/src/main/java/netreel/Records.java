@@ -22,13 +22,12 @@ final class Records {
   private final Lender lender = new Lender(256);
   private byte[] bytes = NONE;
   private int position;
+
+  /** Of the records. The input that spans point into begins there. */
   private int end;
 
   /** The form of the frames that are being delivered. */
   private boolean inSpans;
-
-  /** Where the input that spans point into begins. */
-  private int origin;
 
   /** Copies the batch that the loop's thread is being shown: its events, and then its input. */
   void loadBatch(int eventsLength, int length) {
@@ -36,7 +35,6 @@ final class Records {
     Native.readBatch(bytes);
     position = MESSAGE_HEADER;
     end = eventsLength;
-    origin = eventsLength;
   }
 
   /** Moves the next run into {@code target}. A channel whose runs are deferred gets no spans. */
@@ -163,7 +161,7 @@ final class Records {
     int stop = at + count * SPAN;
     for (; at < stop && !flow.mustStop(); at += SPAN) {
       long span = Packed.getLong(spans, at);
-      pipeline.read(lender.lend(origin + (int) span, (int) (span >>> Integer.SIZE)));
+      pipeline.read(lender.lend(end +  (int) span, (int) (span >>> Integer.SIZE)));
     }
     position = at;
     return (stop - at) / SPAN;
