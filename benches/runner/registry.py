@@ -49,7 +49,6 @@ CONTENDERS = (
     Contender("netreel-asyncio", "python", f"{OUR_ASYNCIO} async", "echo lines"),
     Contender("netreel-asyncio-plain", "python", f"{OUR_ASYNCIO} plain", "echo lines"),
     Contender("epoll", "c", "build/bench/epoll", f"{STREAMS} unix udp sendfile"),
-    # The same program again: how far it is from "epoll" shows how much of a ratio is noise.
     Contender("libuv", "c", "build/bench/libuv", f"{STREAMS} unix udp tasks timers"),
     Contender("libuv-gathered", "c", "build/bench/libuv-gathered", "lines lengths"),
     Contender("libevent", "c", f"{KEEP_HEAP} build/bench/libevent", f"{STREAMS} tls-echo tls-lines"),
@@ -66,6 +65,7 @@ CONTENDERS = (
     ),
     Contender("uvloop-streams", "python", f"{ASYNCIO} uvloop streams", "echo lines"),
     Contender("rloop", "python", f"{ASYNCIO} rloop protocol", "echo lines"),
-    # Last, so that it also shows any effect of the order.
+    # The same program again: how far it is from "epoll" shows how much of a ratio is noise.
+    # It is last, so that it also shows any effect of the order.
     Contender("epoll-control", "c", "build/bench/epoll", "echo"),
 )

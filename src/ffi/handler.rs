@@ -44,8 +44,9 @@ pub struct netreel_handler {
     /// Makes the handler a decoder, in place of `on_read`. It is shown all unconsumed input, of
     /// which it has been shown the first `seen` bytes before to no result. It deals with one frame,
     /// or passes it on with `netreel_fire_read`, and returns how many bytes that consumed; or it
-    /// returns zero to wait for more. For corrupt input it calls `netreel_raise`. In front of a
-    /// pooled handler that changes the pipeline, it may be shown consumed bytes again.
+    /// returns zero to wait for more, which is an error once it has passed a frame on. For corrupt
+    /// input it calls `netreel_raise`. In front of a pooled handler that changes the pipeline, it
+    /// may be shown consumed bytes again.
     pub on_decode: Option<
         extern "C" fn(
             ctx: netreel_context,
